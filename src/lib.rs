@@ -1,0 +1,1 @@
+//! flyball paces Kafka reassignments and MirrorMaker 2 flows by what live traffic feels.
