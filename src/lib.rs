@@ -1,1 +1,13 @@
 //! flyball paces Kafka reassignments and MirrorMaker 2 flows by what live traffic feels.
+//!
+//! Data flows one way, once a second:
+//!
+//! ```text
+//! sense ──Observation──▶ control ──Decision──▶ actuate ──▶ Kafka
+//!                                     └──────▶ report
+//! ```
+
+pub mod clock;
+pub mod control;
+pub mod model;
+pub mod units;

@@ -1,0 +1,4 @@
+//! The pure core: time and observations in, a decision out. No I/O, clock or async.
+
+pub mod budget;
+pub mod gate;

@@ -1,0 +1,151 @@
+//! What `control` tells `actuate` and `report`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use derive_more::Display;
+use serde::{Deserialize, Serialize};
+
+use super::{BrokerId, ClusterId, GroupId, Limit, Node, Partition, Scope, Side};
+use crate::units::{Bytes, Rate};
+
+/// The whole desired state, and the reasons for it.
+#[derive(Clone, Debug, Default)]
+pub struct Decision {
+    /// One entry for each scope that could be decided. An empty one means "put everything back".
+    pub desired: BTreeMap<Scope, Desired>,
+    pub headroom: BTreeMap<Node, Headroom>,
+    /// The brokers that take part in a move.
+    pub pacing: BTreeMap<BrokerId, Pacing>,
+}
+
+/// Every setting that one scope should hold. What it held before and is not here is put back.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Desired {
+    pub limits: BTreeMap<(ClusterId, Limit), Wish>,
+    /// For each moving partition, exactly the list entries it should have.
+    pub listings: BTreeMap<Partition, Listing>,
+    /// To be carried out once the limits and listings are in force.
+    pub orders: Vec<Order>,
+}
+
+pub type Listing = BTreeSet<(Side, BrokerId)>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Wish {
+    /// `None` leaves the value as it is for now, but still puts `earlier` back at the end.
+    pub rate: Option<Rate>,
+    /// What to leave in force on a clean stop. `None` puts `earlier` back instead.
+    pub on_stop: Option<Rate>,
+    pub earlier: Earlier,
+}
+
+/// The value that a limit returns to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Earlier {
+    AsFound,
+    /// The value found came with the move, and replaced this one.
+    Was(Option<u64>),
+}
+
+/// A step of a plan. Each is harmless to repeat.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Order {
+    Reassign { partition: Partition, replicas: Vec<BrokerId> },
+    Cancel { partition: Partition },
+    ElectPreferredLeader { partition: Partition },
+    MoveToDir { partition: Partition, broker: BrokerId, dir: String },
+}
+
+/// How much background traffic a broker can carry, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Headroom {
+    pub objective: Objective,
+    /// The estimated p99 of a busy producer. `None` while nothing live is probed.
+    pub latency: Option<Duration>,
+    /// How fast the 1% budget of slow requests is being spent: 1 uses it exactly.
+    pub burn: f64,
+    pub allowance: Rate,
+    /// The most that was carried for long enough, within the objective, to be left unattended.
+    pub proven: Rate,
+    pub delivered: Rate,
+    /// Live bytes written to this broker.
+    pub ingest: Rate,
+    pub terms: PidTerms,
+    pub reason: Reason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Objective {
+    pub latency: Duration,
+    /// Whether it comes from idle latency and not from the operator.
+    pub derived: bool,
+}
+
+/// Each term's part in the last step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PidTerms {
+    pub p: f64,
+    pub i: f64,
+    pub d: f64,
+}
+
+/// One broker's part in the moves.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pacing {
+    /// Copies to and from this broker that are running, and that are parked.
+    pub copying: usize,
+    pub parked: usize,
+    pub window: usize,
+    pub allowed: Rate,
+    pub delivered: Rate,
+    /// The least that lets the moves finish.
+    pub floor: Rate,
+    pub remaining: Bytes,
+    pub reason: Reason,
+}
+
+/// Why a rate is what it is. It holds no figures, so it changes only when the story does.
+#[derive(Clone, Debug, PartialEq, Eq, Display, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", tag = "kind", content = "of")]
+pub enum Reason {
+    #[display("nothing to pace")]
+    Idle,
+    #[display("finding the safe rate")]
+    Starting,
+    #[display("steering by live latency")]
+    Steering,
+    #[display("no live traffic to protect")]
+    NoLiveTraffic,
+    #[display("not raised: the limit is not what holds the copy back")]
+    NotBinding,
+    #[display("cut: live latency is over the objective")]
+    Emergency,
+    #[display("cut: consumer group {_0} is falling behind")]
+    ConsumerLag(GroupId),
+    #[display("cut: a replica left the ISR")]
+    IsrShrank,
+    #[display("live traffic is slow whatever flyball does: the cause is elsewhere")]
+    External,
+    #[display("no fresh signal: holding, then easing to a conservative rate")]
+    Blind,
+    #[display("held back by broker {_0}")]
+    Peer(BrokerId),
+    #[display("at the operator's cap")]
+    Capped,
+    #[display("at the submitter's throttle, as no objective was stated (see --latency)")]
+    SubmitterCap,
+    #[display("only as fast as the deadline needs")]
+    Gentle,
+    #[display("paused")]
+    Paused,
+    #[display("conflict: the objective asks for less than the ingest that the copy must outrun")]
+    FloorConflict,
+    #[display(
+        "no rate can hold the objective with this many partitions copying at once: \
+         use --park, or submit the plan with `flyball move`"
+    )]
+    WindowTooWide,
+}

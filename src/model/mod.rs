@@ -1,0 +1,15 @@
+//! The plain data that passes between the stages. Nothing here does I/O.
+
+mod decision;
+mod ids;
+mod observation;
+mod policy;
+mod settings;
+mod topology;
+
+pub use decision::*;
+pub use ids::*;
+pub use observation::*;
+pub use policy::*;
+pub use settings::*;
+pub use topology::*;

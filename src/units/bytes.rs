@@ -1,0 +1,59 @@
+use std::{fmt, ops::Div, time::Duration};
+
+use derive_more::{Add, AddAssign, Sum};
+use serde::{Deserialize, Serialize};
+
+use super::Rate;
+
+/// An amount of data.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Add,
+    AddAssign,
+    Sum,
+    Serialize,
+    Deserialize,
+)]
+pub struct Bytes(pub u64);
+
+impl Bytes {
+    pub const ZERO: Self = Self(0);
+
+    pub const fn mb(megabytes: u64) -> Self {
+        Self(megabytes * 1_000_000)
+    }
+
+    pub const fn mib(mebibytes: u64) -> Self {
+        Self(mebibytes << 20)
+    }
+
+    pub fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
+    /// How long this much takes at `rate`, if it ever ends.
+    pub fn time_at(self, rate: Rate) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.0 as f64 / rate.bytes_per_second()).ok()
+    }
+}
+
+impl Div<Duration> for Bytes {
+    type Output = Rate;
+
+    fn div(self, span: Duration) -> Rate {
+        Rate::new(self.0 as f64 / span.as_secs_f64())
+    }
+}
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&bytesize::ByteSize(self.0).display().si().to_string())
+    }
+}
