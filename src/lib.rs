@@ -10,4 +10,5 @@
 pub mod clock;
 pub mod control;
 pub mod model;
+pub mod state;
 pub mod units;
