@@ -7,7 +7,9 @@
 //!                                     └──────▶ report
 //! ```
 
+pub mod cli;
 pub mod clock;
+pub mod config;
 pub mod control;
 pub mod model;
 pub mod state;

@@ -2,8 +2,10 @@
 
 mod bytes;
 mod moment;
+mod parse;
 mod rate;
 
 pub use bytes::Bytes;
 pub use moment::{Moment, Reading};
+pub use parse::{UnitError, parse_duration, show_duration};
 pub use rate::Rate;

@@ -1,0 +1,100 @@
+//! The flags that commands share. They stay text here: `config` reads every source alike.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use serde::Serialize;
+
+use super::logging;
+use crate::config::{self, Config};
+
+/// How to reach a cluster and flyball's state in it.
+#[derive(Debug, Args, Serialize)]
+#[command(next_help_heading = "Connection")]
+#[serde(rename_all = "kebab-case")]
+pub struct ClusterFlags {
+    /// Brokers of the cluster, with commas between them
+    #[arg(long, alias = "bootstrap-servers", value_name = "HOST:PORT")]
+    bootstrap_server: Vec<String>,
+    /// Java client properties for TLS and SASL, as Kafka's own tools take
+    #[arg(long, value_name = "FILE")]
+    command_config: Option<PathBuf>,
+    /// TOML settings. Flags override FLYBALL_ variables, which override this file
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
+    /// The topic that holds the journal and operator commands [default: __flyball_state]
+    #[arg(long, value_name = "TOPIC")]
+    state_topic: Option<String>,
+    /// text or json [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<String>,
+}
+
+/// Everything that an instance which governs can be told.
+#[derive(Debug, Args, Serialize)]
+#[command(next_help_heading = "Governing")]
+#[serde(rename_all = "kebab-case")]
+pub struct SidecarFlags {
+    /// What 99% of live produce requests should stay under, such as 100ms [default: derived from
+    /// idle latency]
+    #[arg(long, value_name = "DURATION")]
+    latency: Option<String>,
+    /// A cap on each broker's background traffic, such as 200MB/s
+    #[arg(long, value_name = "RATE")]
+    max_rate: Option<String>,
+    /// Let only a few of other people's moves copy at a time. Needs a flyball to stay running
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_name = "BOOL", hide_possible_values = true)]
+    park: Option<bool>,
+    /// Decide and report, but change nothing
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_name = "BOOL", hide_possible_values = true)]
+    dry_run: Option<bool>,
+    /// Govern the flows of this MirrorMaker 2 properties file (repeatable)
+    #[arg(long, value_name = "FILE")]
+    mm2_config: Vec<PathBuf>,
+    /// Govern the MirrorMaker 2 connectors of this Connect cluster (repeatable)
+    #[arg(long, value_name = "URL")]
+    connect_url: Vec<String>,
+    /// How far a mirror may trail its source, such as 60s
+    #[arg(long, value_name = "DURATION")]
+    rpo: Option<String>,
+    /// Protect only the consumer groups that match (repeatable) [default: all]
+    #[arg(long, value_name = "REGEX")]
+    include_groups: Vec<String>,
+    /// Ignore the lag of the consumer groups that match (repeatable)
+    #[arg(long, value_name = "REGEX")]
+    exclude_groups: Vec<String>,
+    /// Where to serve metrics and health checks [default: 127.0.0.1:9469]
+    #[arg(long, value_name = "IP:PORT")]
+    listen: Option<String>,
+    /// The topic that latency is measured on [default: __flyball_probe]
+    #[arg(long, value_name = "TOPIC")]
+    probe_topic: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    cluster: ClusterFlags,
+}
+
+impl ClusterFlags {
+    /// Reads the configuration, and starts logging as it says.
+    pub fn load(&self) -> Result<Config, config::Error> {
+        load(self.config.as_deref(), self)
+    }
+}
+
+impl SidecarFlags {
+    /// Reads the configuration, and starts logging as it says. It must name something to govern.
+    pub fn load(&self) -> Result<Config, config::Error> {
+        let config = load(self.cluster.config.as_deref(), self)?;
+        if config.cluster()?.is_none() && !config.has_mirrors() {
+            return Err(config::Error::NothingToGovern);
+        }
+        Ok(config)
+    }
+}
+
+fn load(file: Option<&Path>, flags: &impl Serialize) -> Result<Config, config::Error> {
+    Config::load(file, flags).inspect(|config| logging::start(config.log_format))
+}

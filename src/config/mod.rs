@@ -1,0 +1,148 @@
+//! The operator's settings: flags over `FLYBALL_` variables over a TOML file.
+
+pub mod file;
+mod patterns;
+pub mod properties;
+mod sources;
+pub mod typed;
+
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use figment::Figment;
+pub use patterns::Patterns;
+pub use properties::Properties;
+use serde::{Deserialize, Serialize};
+
+use crate::{model::Topic, units::Rate};
+
+const BOOTSTRAP_SERVERS: &str = "bootstrap.servers";
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    #[serde(deserialize_with = "typed::servers")]
+    pub bootstrap_server: Vec<String>,
+    pub command_config: Option<PathBuf>,
+    #[serde(deserialize_with = "typed::latency")]
+    pub latency: Option<Duration>,
+    #[serde(deserialize_with = "typed::parsed")]
+    pub max_rate: Option<Rate>,
+    pub park: bool,
+    pub dry_run: bool,
+    #[serde(deserialize_with = "typed::list")]
+    pub mm2_config: Vec<PathBuf>,
+    #[serde(deserialize_with = "typed::list")]
+    pub connect_url: Vec<String>,
+    #[serde(deserialize_with = "typed::duration")]
+    pub rpo: Option<Duration>,
+    pub include_groups: Patterns,
+    pub exclude_groups: Patterns,
+    /// `None` is the default address, or any free port when that is taken.
+    #[serde(deserialize_with = "typed::address")]
+    pub listen: Option<SocketAddr>,
+    pub log_format: LogFormat,
+    #[serde(deserialize_with = "typed::topic")]
+    pub state_topic: Topic,
+    #[serde(deserialize_with = "typed::topic")]
+    pub probe_topic: Topic,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{place}: {problem}")]
+    Setting { place: String, problem: String },
+    #[error("{path}, line {line}, is not valid TOML: {problem}")]
+    Toml { path: PathBuf, line: usize, problem: String },
+    #[error("state-topic and probe-topic are both {0}: they must differ")]
+    SameTopic(Topic),
+    #[error("no cluster was given: pass --bootstrap-server HOST:PORT")]
+    NoCluster,
+    #[error("nothing to govern: pass --bootstrap-server HOST:PORT, --mm2-config or --connect-url")]
+    NothingToGovern,
+    #[error(transparent)]
+    File(#[from] file::FileError),
+    #[error(transparent)]
+    Properties(#[from] properties::Error),
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            bootstrap_server: Vec::new(),
+            command_config: None,
+            latency: None,
+            max_rate: None,
+            park: false,
+            dry_run: false,
+            mm2_config: Vec::new(),
+            connect_url: Vec::new(),
+            rpo: None,
+            include_groups: Patterns::default(),
+            exclude_groups: Patterns::default(),
+            listen: None,
+            log_format: LogFormat::default(),
+            state_topic: "__flyball_state".into(),
+            probe_topic: "__flyball_probe".into(),
+        }
+    }
+}
+
+impl Config {
+    /// `flags` serializes under the file's keys, with `None` or `[]` for a flag not given.
+    pub fn load(file: Option<&Path>, flags: &impl Serialize) -> Result<Self, Error> {
+        let sources = sources::gather(file, flags)?;
+        let mut config: Self = sources.extract_lossy()?;
+        anchor(&sources, "command-config", &mut config.command_config);
+        anchor(&sources, "mm2-config", &mut config.mm2_config);
+        if config.state_topic == config.probe_topic {
+            return Err(Error::SameTopic(config.state_topic));
+        }
+        Ok(config)
+    }
+
+    /// The client properties of the cluster whose moves are governed, read afresh, with
+    /// `bootstrap.servers` among them. `None` when no such cluster is named.
+    pub fn cluster(&self) -> Result<Option<Properties>, Error> {
+        let from_file = self.command_config.as_deref().map(properties::load).transpose()?;
+        let mut client = from_file.unwrap_or_default();
+        if !self.bootstrap_server.is_empty() {
+            client.insert(BOOTSTRAP_SERVERS.into(), self.bootstrap_server.join(","));
+        }
+        Ok(client.contains_key(BOOTSTRAP_SERVERS).then_some(client))
+    }
+
+    /// For the commands that cannot do without that cluster.
+    pub fn required_cluster(&self) -> Result<Properties, Error> {
+        self.cluster()?.ok_or(Error::NoCluster)
+    }
+
+    pub fn has_mirrors(&self) -> bool {
+        !self.mm2_config.is_empty() || !self.connect_url.is_empty()
+    }
+
+    /// Whether this consumer group's lag may brake a copy.
+    pub fn watches_group(&self, group: &str) -> bool {
+        (self.include_groups.is_empty() || self.include_groups.matches(group))
+            && !self.exclude_groups.matches(group)
+    }
+}
+
+/// A relative path in the file starts from the file's directory, wherever flyball is run.
+fn anchor<'a>(sources: &Figment, key: &str, paths: impl IntoIterator<Item = &'a mut PathBuf>) {
+    let directory = || sources.find_metadata(key)?.source.as_ref()?.file_path()?.parent();
+    if let Some(directory) = directory() {
+        paths.into_iter().for_each(|path| *path = directory.join(&path));
+    }
+}

@@ -1,0 +1,151 @@
+//! Java `.properties` files, read as Kafka reads them. Errors name keys and lines, never values.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    io::Read,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use java_properties::{PropertiesError, PropertiesIter};
+use regex::Regex;
+
+use super::file::{self, FileError, SIZE_LIMIT};
+
+pub type Properties = BTreeMap<String, String>;
+
+/// `${provider:key}` or `${provider:path:key}`, as in Kafka's `ConfigTransformer`.
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$\{(?<provider>[^}:]*):(?:(?<path>[^}:]*):)?(?<name>[^}]*)\}").expect("is valid")
+});
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("{path} is not a Java properties file: {cause}")]
+    Syntax { path: PathBuf, cause: PropertiesError },
+    #[error("cannot resolve {reference} in {key}: {cause}")]
+    Reference { key: String, reference: String, cause: Box<Error> },
+    #[error("{path} has no key {name}")]
+    NoSuchKey { path: PathBuf, name: String },
+    #[error("that environment variable is not set")]
+    NoSuchVariable,
+    #[error("flyball has only the file, directory and env config providers")]
+    NoSuchProvider,
+}
+
+/// Reads a file and resolves its references.
+pub fn load(path: &Path) -> Result<Properties, Error> {
+    resolve(&read(path)?)
+}
+
+/// Reads a file and leaves its references as they are. Values are trimmed, as Kafka trims them.
+pub fn read(path: &Path) -> Result<Properties, Error> {
+    let bytes = file::read(path, SIZE_LIMIT)?;
+    let mut properties = Properties::new();
+    // The final newline ends a last line that has a trailing backslash.
+    PropertiesIter::new(bytes.chain(&b"\n"[..]))
+        .read_into(|key, value| drop(properties.insert(key, value.trim().into())))
+        .map_err(|cause| Error::Syntax { path: path.into(), cause })?;
+    Ok(properties)
+}
+
+/// Replaces `${file:PATH:KEY}`, `${directory:PATH:FILE}` and `${env:NAME}` in every value.
+pub fn resolve(properties: &Properties) -> Result<Properties, Error> {
+    properties.keys().map(|key| Ok((key.clone(), resolve_value(properties, key)?))).collect()
+}
+
+fn resolve_value(properties: &Properties, key: &str) -> Result<String, Error> {
+    let value = &properties[key];
+    let mut resolved = String::new();
+    let mut copied = 0;
+    for parts in REFERENCE.captures_iter(value) {
+        let whole = parts.get_match();
+        let path = Path::new(parts.name("path").map_or("", |path| path.as_str()));
+        let found = look_up(provider_kind(properties, &parts["provider"]), path, &parts["name"]);
+        resolved += &value[copied..whole.start()];
+        resolved += &found.map_err(|cause| Error::Reference {
+            key: key.into(),
+            reference: whole.as_str().into(),
+            cause: cause.into(),
+        })?;
+        copied = whole.end();
+    }
+    Ok(resolved + &value[copied..])
+}
+
+/// A provider goes by any name that the file gives its class, or else by its usual name.
+fn provider_kind<'a>(properties: &'a Properties, name: &'a str) -> &'a str {
+    let class = properties.get(&format!("config.providers.{name}.class"));
+    class.and_then(|class| class.rsplit('.').next()).unwrap_or(name)
+}
+
+fn look_up(provider: &str, path: &Path, name: &str) -> Result<String, Error> {
+    match provider {
+        "file" | "FileConfigProvider" => read(path)?
+            .remove(name)
+            .ok_or_else(|| Error::NoSuchKey { path: path.into(), name: name.into() }),
+        "dir" | "directory" | "DirectoryConfigProvider" => {
+            Ok(file::read_text(&path.join(name), SIZE_LIMIT)?.trim().into())
+        }
+        "env" | "EnvVarConfigProvider" => env::var(name).map_err(|_| Error::NoSuchVariable),
+        _ => Err(Error::NoSuchProvider),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    fn load_text(text: impl AsRef<[u8]>) -> Result<Properties, Error> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, text).unwrap();
+        load(file.path())
+    }
+
+    #[test]
+    fn files_read_alike_however_they_were_saved() {
+        let clean = load_text("a=one two\nb=x:1\n").unwrap();
+        assert_eq!(clean["a"], "one two");
+        for text in [
+            "\u{feff}a=one two\r\n\r\nb=x:1",
+            "# note\n! note\n  a : one \\\n    two  \nb x\\:1\n",
+            "a=old\nb=x:1\na=one two\\",
+        ] {
+            assert_eq!(load_text(text).unwrap(), clean, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn references_resolve_under_any_provider_name() {
+        let secrets = tempfile::tempdir().unwrap();
+        fs::write(secrets.path().join("all"), "user=ada").unwrap();
+        fs::write(secrets.path().join("word"), "${env:kept}\n").unwrap();
+        let dir = secrets.path().display();
+        let loaded = load_text(format!(
+            "config.providers.vault.class=org.apache.kafka.common.config.provider.FileConfigProvider
+             login=${{vault:{dir}/all:user}} and ${{directory:{dir}:word}}!
+             name=${{env:CARGO_PKG_NAME}} ${{plain}}"
+        ))
+        .unwrap();
+        assert_eq!(loaded["login"], "ada and ${env:kept}!");
+        assert_eq!(loaded["name"], "flyball ${plain}");
+    }
+
+    #[test]
+    fn a_broken_reference_is_named_without_the_rest_of_the_value() {
+        let message = load_text("jaas=hunter2 ${env:NOT_SET_ANYWHERE}").unwrap_err().to_string();
+        assert!(message.contains("${env:NOT_SET_ANYWHERE} in jaas"), "{message}");
+        assert!(!message.contains("hunter2"), "{message}");
+    }
+
+    #[test]
+    fn a_file_over_the_limit_is_refused() {
+        let refusal = load_text(vec![b'#'; SIZE_LIMIT.0 as usize + 1]);
+        assert!(matches!(refusal, Err(Error::File(FileError::TooLarge { .. }))));
+    }
+}
