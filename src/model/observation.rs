@@ -111,13 +111,13 @@ pub enum Outcome {
 /// How far a consumer group's commits trail the log.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GroupLag {
-    /// By the broker that leads the partitions.
-    pub by_leader: BTreeMap<BrokerId, Offsets>,
+    pub partitions: BTreeMap<Partition, Offsets>,
 }
 
-/// Offsets summed over partitions.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// A group's place in one partition. `end` is read after `committed`.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Offsets {
+    pub leader: BrokerId,
     pub committed: u64,
     pub end: u64,
 }
