@@ -10,13 +10,14 @@ use crate::model::Scope;
 
 /// The records of one kind in one scope, by name.
 type Shelf = BTreeMap<Arc<str>, Arc<Value>>;
+/// Records that could not be understood, by their raw key, with their scope if it is known.
+type Unreadable = BTreeMap<Vec<u8>, (Option<Scope>, Fault)>;
 
 /// A snapshot of the state topic. Clones share their records, and each record is parsed once.
 #[derive(Clone, Debug, Default)]
 pub struct View {
     shelves: BTreeMap<(Scope, String), Arc<Shelf>>,
-    /// Records that could not be understood, by their raw key, with their scope if it is known.
-    unreadable: Arc<BTreeMap<Vec<u8>, (Option<Scope>, Fault)>>,
+    unreadable: Arc<Unreadable>,
 }
 
 impl View {
