@@ -4,6 +4,7 @@ pub mod file;
 mod patterns;
 pub mod properties;
 mod sources;
+mod time_window;
 pub mod typed;
 
 use std::{
@@ -16,6 +17,7 @@ use figment::Figment;
 pub use patterns::Patterns;
 pub use properties::Properties;
 use serde::{Deserialize, Serialize};
+pub use time_window::TimeWindow;
 
 use crate::{model::Topic, units::Rate};
 
@@ -49,6 +51,8 @@ pub struct Config {
     pub state_topic: Topic,
     #[serde(deserialize_with = "typed::topic")]
     pub probe_topic: Topic,
+    #[serde(rename = "time-window")]
+    pub time_windows: Vec<TimeWindow>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -95,6 +99,7 @@ impl Default for Config {
             log_format: LogFormat::default(),
             state_topic: "__flyball_state".into(),
             probe_topic: "__flyball_probe".into(),
+            time_windows: Vec::new(),
         }
     }
 }

@@ -3,3 +3,4 @@
 pub mod budget;
 pub mod gate;
 pub mod lag;
+pub mod policy;

@@ -3,6 +3,7 @@
 mod decision;
 mod ids;
 mod observation;
+mod overrides;
 mod policy;
 mod settings;
 mod topology;
@@ -10,6 +11,7 @@ mod topology;
 pub use decision::*;
 pub use ids::*;
 pub use observation::*;
+pub use overrides::*;
 pub use policy::*;
 pub use settings::*;
 pub use topology::*;
