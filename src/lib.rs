@@ -12,5 +12,6 @@ pub mod clock;
 pub mod config;
 pub mod control;
 pub mod model;
+pub mod report;
 pub mod state;
 pub mod units;

@@ -1,0 +1,50 @@
+//! A status for the tests of this module: broker 1 copies, and broker 2 is idle.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Duty, Instance, Role, Status};
+use crate::{
+    model::*,
+    units::{Bytes, Rate},
+};
+
+pub fn status(reason: Reason) -> Status {
+    let node = |broker| Node { cluster: "east".into(), broker: BrokerId(broker) };
+    let headroom = |reason| Headroom {
+        objective: Objective { latency: Duration::from_millis(100), derived: false },
+        latency: Some(Duration::from_millis(42)),
+        burn: 0.25,
+        allowance: Rate::mb_per_second(60.0),
+        proven: Rate::mb_per_second(30.0),
+        delivered: Rate::mb_per_second(48.0),
+        ingest: Rate::mb_per_second(1.0),
+        terms: PidTerms { p: 0.1, i: 0.2, d: f64::NAN },
+        reason,
+    };
+    let pacing = Pacing {
+        copying: 1,
+        parked: 3,
+        window: 1,
+        allowed: Rate::mb_per_second(50.0),
+        delivered: Rate::mb_per_second(48.0),
+        floor: Rate::mb_per_second(2.0),
+        remaining: Bytes::mb(960),
+        reason,
+    };
+    let mut decision = Decision::default();
+    decision.headroom.insert(node(1), headroom(Reason::Steering));
+    decision.headroom.insert(node(2), headroom(Reason::Idle));
+    decision.pacing.insert(BrokerId(1), pacing);
+    let at = Timestamp::UNIX_EPOCH;
+    let instance = Instance {
+        name: "one".into(),
+        ready: true,
+        duties: vec![Duty { cluster: "east".into(), scope: Scope::Moves, role: Role::Active }],
+        overrides: vec![Override { action: Action::Pause, by: "ada@desk".into(), at, until: None }],
+        alerts: vec!["broker 3 does not answer".into()],
+        config_writes: 7,
+    };
+    Status::new(at, instance, &decision)
+}
