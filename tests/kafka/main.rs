@@ -1,0 +1,3 @@
+//! Tests against real Kafka. They share one binary so that the lab can limit how many run at once.
+
+mod lab;

@@ -1,0 +1,215 @@
+//! A cluster's processes and links.
+
+use std::fs;
+use std::net::Ipv4Addr;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::process::Signal;
+
+use crate::BrokerId;
+use crate::java::{Java, formatted_storage, log_level};
+use crate::network::{self, Link};
+use crate::process::{Process, run};
+use crate::referee::Referee;
+use crate::sandbox::{Host, Sandbox};
+use crate::spec::{BROKER_PORT, ClusterSpec, Node};
+use crate::time::wait_until;
+
+const STARTED: &str = "Kafka Server started";
+
+/// A running Kafka cluster, and the referee that watches it.
+pub struct Cluster {
+    pub(crate) referee: Arc<Referee>,
+    brokers: Vec<Mutex<Broker>>,
+    _controller: Option<Process>,
+    launcher: Launcher,
+}
+
+struct Broker {
+    process: Process,
+    link: Link,
+}
+
+impl Cluster {
+    /// Starts the processes without waiting for them, so that several clusters boot side by side.
+    pub(crate) fn boot(sandbox: &Arc<Sandbox>, index: u8, spec: ClusterSpec) -> Self {
+        let launcher =
+            Launcher { sandbox: sandbox.clone(), index, java: Java::kafka(&spec.version), spec };
+        let referee_java = Java::referee();
+        let controller = (!launcher.spec.is_combined()).then(|| {
+            launcher.install(&launcher.controller());
+            launcher.launch(&launcher.controller(), Host::Client)
+        });
+        let brokers =
+            (1..=launcher.spec.brokers).map(|id| Mutex::new(launcher.add_broker(id))).collect();
+        let referee =
+            Arc::new(Referee::start(sandbox, &referee_java, &launcher.bootstrap(BROKER_PORT)));
+        Self { referee, brokers, _controller: controller, launcher }
+    }
+
+    pub(crate) fn wait_until_up(&self) {
+        for id in self.broker_ids() {
+            self.broker(id).process.wait_for_log(STARTED);
+        }
+        wait_until("every broker has joined", || self.live_brokers() == self.broker_ids());
+    }
+
+    pub(crate) fn sandbox(&self) -> &Arc<Sandbox> {
+        &self.launcher.sandbox
+    }
+
+    pub fn broker_ids(&self) -> Vec<BrokerId> {
+        (1..=self.launcher.spec.brokers).collect()
+    }
+
+    /// Every broker's plaintext `HOST:PORT`, separated by commas.
+    pub fn bootstrap(&self) -> String {
+        self.bootstrap_on(BROKER_PORT)
+    }
+
+    /// The same for the listener on `port`.
+    pub fn bootstrap_on(&self, port: u16) -> String {
+        self.launcher.bootstrap(port)
+    }
+
+    /// Broker `id` of the lab's first cluster is at 10.77.0.`id`, of the second at 10.77.1.`id`.
+    pub fn address(&self, id: BrokerId) -> Ipv4Addr {
+        self.launcher.broker(id).address
+    }
+
+    /// One of a broker's log directories, counted from 0, as Kafka names it.
+    pub fn log_dir(&self, id: BrokerId, index: usize) -> String {
+        self.launcher.broker(id).log_dir(index)
+    }
+
+    /// What a broker has logged since its last start: warnings and errors.
+    pub fn broker_log(&self, id: BrokerId) -> String {
+        self.broker(id).process.log()
+    }
+
+    /// Kills a broker with SIGKILL. The controller notices after about 9 s.
+    pub fn kill(&self, id: BrokerId) {
+        self.broker(id).process.kill();
+    }
+
+    /// Shuts a broker down cleanly, so that it leaves its ISRs at once.
+    pub fn stop(&self, id: BrokerId) {
+        self.broker(id).process.stop();
+    }
+
+    /// Starts a killed or stopped broker on its old data, and waits until it serves.
+    pub fn restart(&self, id: BrokerId) {
+        let mut broker = self.broker(id);
+        assert!(!broker.process.is_running(), "kill or stop broker {id} first");
+        broker.process = self.launcher.launch_broker(id);
+        broker.process.wait_for_log(STARTED);
+    }
+
+    /// Freezes a broker with SIGSTOP.
+    pub fn pause(&self, id: BrokerId) {
+        self.broker(id).process.signal(Signal::STOP);
+    }
+
+    pub fn resume(&self, id: BrokerId) {
+        self.broker(id).process.signal(Signal::CONT);
+    }
+
+    pub fn set_link(&self, id: BrokerId, link: Link) {
+        network::shape(self.sandbox(), &self.launcher.broker(id).name(), link);
+        self.broker(id).link = link;
+    }
+
+    pub fn set_links(&self, link: Link) {
+        self.broker_ids().into_iter().for_each(|id| self.set_link(id, link));
+    }
+
+    /// Lifts every link's limit while `work` runs.
+    pub fn unshaped(&self, work: impl FnOnce()) {
+        let links: Vec<_> =
+            self.broker_ids().into_iter().map(|id| (id, self.broker(id).link)).collect();
+        self.set_links(Link::Unshaped);
+        work();
+        links.into_iter().for_each(|(id, link)| self.set_link(id, link));
+    }
+
+    fn broker(&self, id: BrokerId) -> MutexGuard<'_, Broker> {
+        self.brokers[id as usize - 1].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Knows how to set up and start each node of one cluster.
+struct Launcher {
+    sandbox: Arc<Sandbox>,
+    index: u8,
+    spec: ClusterSpec,
+    java: Java,
+}
+
+impl Launcher {
+    fn broker(&self, id: BrokerId) -> Node {
+        Node::broker(self.index, id)
+    }
+
+    fn controller(&self) -> Node {
+        if self.spec.is_combined() { self.broker(1) } else { Node::controller(self.index) }
+    }
+
+    fn bootstrap(&self, port: u16) -> String {
+        let brokers =
+            (1..=self.spec.brokers).map(|id| format!("{}:{port}", self.broker(id).address));
+        brokers.collect::<Vec<_>>().join(",")
+    }
+
+    fn add_broker(&self, id: BrokerId) -> Broker {
+        let node = self.broker(id);
+        network::add_host(&self.sandbox, &node.name(), node.address);
+        network::shape(&self.sandbox, &node.name(), self.spec.link);
+        self.install(&node);
+        Broker { process: self.launch_broker(id), link: self.spec.link }
+    }
+
+    /// Leaves what `kafka-storage format` would, without the cost of its JVM.
+    fn install(&self, node: &Node) {
+        let log_dir = |index| self.sandbox.shared(node.log_dir(index));
+        (0..self.spec.log_dirs).for_each(|index| fs::create_dir_all(log_dir(index)).unwrap());
+        if node.id == self.controller().id {
+            run(Command::new("cp")
+                .arg("-RT")
+                .arg(formatted_storage(&self.spec.version))
+                .arg(log_dir(0)));
+        }
+        let identity = format!(
+            "version=1\ncluster.id=flyball-lab-cluster-{}w\nnode.id={}\n",
+            self.index, node.id
+        );
+        (0..self.spec.log_dirs).for_each(|index| {
+            fs::write(log_dir(index).join("meta.properties"), &identity).unwrap()
+        });
+    }
+
+    fn launch_broker(&self, id: BrokerId) -> Process {
+        let node = self.broker(id);
+        self.launch(&node, Host::Named(&node.name()))
+    }
+
+    fn launch(&self, node: &Node, host: Host) -> Process {
+        let properties = self.spec.properties(node, &self.controller());
+        let properties =
+            self.sandbox.write(&format!("{}/server.properties", node.name()), properties);
+        let mut java = self.java.command(&self.sandbox, host);
+        java.args([
+            log_level(None, "warn"),
+            log_level(Some("kafka.server.KafkaRaftServer"), "info"),
+        ]);
+        if node.id <= self.spec.brokers {
+            java.args(&self.spec.jvm_options);
+        }
+        Process::spawn(
+            &self.sandbox,
+            &node.name(),
+            java.arg("kafka.Kafka").arg(properties),
+            Stdio::null(),
+        )
+    }
+}

@@ -1,0 +1,48 @@
+//! Hosts and their links. The client host holds the bridge, and each broker's host hangs off it by a veth pair.
+
+use std::net::Ipv4Addr;
+
+use crate::sandbox::{Host, Sandbox};
+
+pub(crate) const CLIENT_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 77, 255, 1);
+
+/// The speed of a broker's link, in each direction.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Link {
+    Unshaped,
+    /// Megabits a second, with a queue of 100 ms.
+    Mbit(u32),
+}
+
+pub(crate) fn add_bridge(sandbox: &Sandbox) {
+    // A bridge without an address of its own takes its lowest port's, which changes as hosts join.
+    let bridge = "ip link add switch address 02:00:00:00:00:01 type bridge";
+    sandbox.shell(Host::Client, &format!("{bridge}\n{}", bring_up("switch", CLIENT_ADDRESS)));
+}
+
+pub(crate) fn add_host(sandbox: &Sandbox, name: &str, address: Ipv4Addr) {
+    let cable =
+        format!("ip link add {name} up master switch type veth peer name eth0 netns {name}");
+    sandbox.shell(Host::Client, &format!("ip netns add {name}\n{cable}"));
+    sandbox.shell(Host::Named(name), &bring_up("eth0", address));
+}
+
+pub(crate) fn shape(sandbox: &Sandbox, name: &str, link: Link) {
+    let discipline = match link {
+        Link::Unshaped => "pfifo limit 10000".to_owned(),
+        Link::Mbit(rate) => format!("tbf rate {rate}mbit burst 96k latency 100ms"),
+    };
+    for (host, device) in [(Host::Client, name), (Host::Named(name), "eth0")] {
+        sandbox.shell(host, &format!("tc qdisc replace dev {device} root {discipline}"));
+    }
+}
+
+/// The route pins cubic, the usual congestion control, whatever this machine's default is.
+fn bring_up(device: &str, address: Ipv4Addr) -> String {
+    format!(
+        "ip link set lo up
+         ip link set {device} up
+         ip address add {address}/16 dev {device} noprefixroute
+         ip route add 10.77.0.0/16 dev {device} congctl cubic"
+    )
+}
