@@ -11,6 +11,7 @@ pub mod cli;
 pub mod clock;
 pub mod config;
 pub mod control;
+pub mod kafka;
 pub mod model;
 pub mod report;
 pub mod state;

@@ -1,0 +1,89 @@
+//! Reads committed records.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use kafka_protocol::messages::{
+    ApiKey, FetchRequest, FetchResponse,
+    fetch_request::{FetchPartition, FetchTopic},
+    fetch_response::PartitionData,
+};
+
+use super::{
+    Client, Error, Outcomes, Record, Result, Route,
+    error::match_up,
+    records::committed,
+    wire::{CLUSTER, by_partition, by_topic, millis, subject},
+};
+use crate::model::{BrokerId, Partition};
+
+pub(super) const READ_UNCOMMITTED: i8 = 0;
+pub(super) const READ_COMMITTED: i8 = 1;
+
+/// The offset to read next in each partition.
+pub(super) type Positions = BTreeMap<Partition, i64>;
+
+pub(super) struct Fetched {
+    pub records: Vec<Record>,
+    pub next: i64,
+    /// Where the committed records end.
+    pub end: i64,
+}
+
+impl Client {
+    /// The committed records from `offset` to the end of its batch. Empty at the end of the log,
+    /// and for a batch that was aborted or only ends a transaction.
+    pub async fn records_at(
+        &self,
+        leader: BrokerId,
+        partition: &Partition,
+        offset: i64,
+    ) -> Result<Vec<Record>> {
+        let positions = Positions::from([(partition.clone(), offset)]);
+        // A broker sends the first batch whole, however small the limit.
+        let request = request(&positions, Duration::ZERO, 1);
+        let reply = self.send(Route::Broker(leader), &request).await;
+        let fetched = outcomes(&positions, reply).pop_first().expect("each partition has a result");
+        Ok(fetched.1?.records)
+    }
+}
+
+pub(super) fn request(positions: &Positions, wait: Duration, max_bytes: i32) -> FetchRequest {
+    let entries = positions.iter().map(|(partition, &offset)| {
+        let entry = FetchPartition::default()
+            .with_partition(partition.index)
+            .with_fetch_offset(offset)
+            .with_partition_max_bytes(max_bytes);
+        (partition, entry)
+    });
+    let topics = by_topic(entries, |name, entries| {
+        FetchTopic::default().with_topic(name).with_partitions(entries)
+    });
+    FetchRequest::default()
+        .with_max_wait_ms(millis(wait))
+        .with_min_bytes(1)
+        .with_max_bytes(max_bytes)
+        .with_isolation_level(READ_COMMITTED)
+        .with_topics(topics)
+}
+
+pub(super) fn outcomes(positions: &Positions, reply: Result<FetchResponse>) -> Outcomes<Fetched> {
+    let answers = reply.and_then(|reply| {
+        Error::check(ApiKey::Fetch, reply.error_code, None, CLUSTER)?;
+        let entries =
+            by_partition(reply.responses, |t| (t.topic, t.partitions), |p| p.partition_index);
+        let answers = entries.filter_map(|(partition, entry)| {
+            let fetched = fetched(&partition, *positions.get(&partition)?, entry);
+            Some((partition, fetched))
+        });
+        Ok(answers.collect())
+    });
+    match_up(ApiKey::Fetch, positions.keys().cloned(), answers)
+}
+
+fn fetched(partition: &Partition, offset: i64, entry: PartitionData) -> Result<Fetched> {
+    Error::check(ApiKey::Fetch, entry.error_code, None, subject(partition))?;
+    let log = entry.records.unwrap_or_default();
+    let aborted = entry.aborted_transactions.unwrap_or_default();
+    let (records, next) = committed(partition.index, offset, log, aborted)?;
+    Ok(Fetched { records, next, end: entry.last_stable_offset })
+}

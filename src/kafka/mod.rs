@@ -1,0 +1,38 @@
+//! A small Kafka client: only the calls that flyball makes, in the terms of [`crate::model`].
+//!
+//! [`Client`] routes requests over pooled sockets, and a [`Connection`] keeps one to itself.
+//! Each other file adds the calls of one subject.
+
+mod client;
+mod configs;
+mod connection;
+mod consumers;
+mod endpoint;
+mod error;
+mod fetch;
+mod log_dirs;
+mod offsets;
+mod pool;
+mod produce;
+mod quotas;
+mod reassignments;
+mod records;
+mod settings;
+mod socket;
+mod tail;
+mod topics;
+mod versions;
+pub(crate) mod wire;
+
+pub use client::{Client, Route};
+pub use configs::Configs;
+pub use connection::Connection;
+pub use consumers::{Coordinated, Group};
+pub use endpoint::{Address, Endpoint, EndpointError};
+pub use error::{Error, Outcomes, Partial, Result};
+pub use kafka_protocol::{ResponseError as Code, records::Compression};
+pub use offsets::Position;
+pub use quotas::Quotas;
+pub use records::{Batch, Record, Transactional};
+pub use tail::Tail;
+pub use topics::Replicas;

@@ -1,0 +1,163 @@
+//! Record batches: encoding them, and reading what was committed.
+
+use std::collections::BTreeSet;
+
+use bytes::{Buf, Bytes, BytesMut};
+use jiff::Timestamp;
+use kafka_protocol::{
+    messages::{ApiKey, fetch_response::AbortedTransaction},
+    records::{
+        self, Compression, NO_PARTITION_LEADER_EPOCH, NO_PRODUCER_EPOCH, NO_PRODUCER_ID,
+        NO_SEQUENCE, RecordBatchDecoder, RecordBatchEncoder, RecordEncodeOptions, TimestampType,
+    },
+};
+
+use super::{Error, Result};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub partition: i32,
+    pub offset: i64,
+    pub timestamp: Option<Timestamp>,
+    pub key: Option<Bytes>,
+    pub value: Option<Bytes>,
+}
+
+/// An encoded batch, cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    pub(super) bytes: Bytes,
+    pub(super) transactional_id: Option<String>,
+}
+
+/// Who writes a transactional batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Transactional<'a> {
+    pub id: &'a str,
+    pub producer_id: i64,
+    pub producer_epoch: i16,
+    /// Of the batch's first record.
+    pub sequence: i32,
+}
+
+impl Batch {
+    /// Encodes keys and values, stamped with the present time.
+    pub fn new(
+        entries: impl IntoIterator<Item = (Option<Bytes>, Option<Bytes>)>,
+        writer: Option<Transactional<'_>>,
+    ) -> Result<Self> {
+        Self::compressed(entries, writer, Compression::None)
+    }
+
+    pub fn compressed(
+        entries: impl IntoIterator<Item = (Option<Bytes>, Option<Bytes>)>,
+        writer: Option<Transactional<'_>>,
+        compression: Compression,
+    ) -> Result<Self> {
+        let timestamp = Timestamp::now().as_millisecond();
+        let first_sequence = writer.map_or(NO_SEQUENCE, |writer| writer.sequence);
+        let record = |(index, (key, value)): (i32, _)| records::Record {
+            transactional: writer.is_some(),
+            control: false,
+            delete_horizon: false,
+            partition_leader_epoch: NO_PARTITION_LEADER_EPOCH,
+            producer_id: writer.map_or(NO_PRODUCER_ID, |writer| writer.producer_id),
+            producer_epoch: writer.map_or(NO_PRODUCER_EPOCH, |writer| writer.producer_epoch),
+            timestamp_type: TimestampType::Creation,
+            offset: index.into(),
+            // The encoder starts a new batch wherever sequences and offsets fall out of step.
+            sequence: first_sequence.wrapping_add(index),
+            timestamp,
+            key,
+            value,
+            headers: Default::default(),
+        };
+        let records: Vec<_> = (0..).zip(entries).map(record).collect();
+        let options = RecordEncodeOptions { version: 2, compression };
+        let mut bytes = BytesMut::new();
+        RecordBatchEncoder::encode(&mut bytes, &records, &options).map_err(|cause| {
+            Error::Unencodable { call: ApiKey::Produce, cause: cause.to_string() }
+        })?;
+        Ok(Self { bytes: bytes.freeze(), transactional_id: writer.map(|writer| writer.id.into()) })
+    }
+}
+
+/// The committed records from `offset` on, and the offset to fetch next.
+pub(super) fn committed(
+    partition: i32,
+    mut offset: i64,
+    mut log: Bytes,
+    mut aborted: Vec<AbortedTransaction>,
+) -> Result<(Vec<Record>, i64)> {
+    aborted.sort_by_key(|transaction| transaction.first_offset);
+    let mut aborted = aborted.into_iter().peekable();
+    let mut aborting = BTreeSet::new();
+    let mut records = Vec::new();
+    while let Some(header) = Header::peek(&log)? {
+        let mut batch = log.split_to(header.length);
+        while let Some(begun) = aborted.next_if(|next| next.first_offset <= header.last_offset) {
+            aborting.insert(begun.producer_id.0);
+        }
+        if header.control {
+            aborting.remove(&header.producer_id);
+        } else if !(header.transactional && aborting.contains(&header.producer_id)) {
+            let decoded = RecordBatchDecoder::decode(&mut batch)
+                .map_err(|cause| Error::senseless(ApiKey::Fetch, cause))?;
+            let wanted = decoded.records.into_iter().filter(|record| record.offset >= offset);
+            records.extend(wanted.map(|record| Record {
+                partition,
+                offset: record.offset,
+                timestamp: header.timestamp(record.timestamp),
+                key: record.key,
+                value: record.value,
+            }));
+        }
+        offset = offset.max(header.last_offset.saturating_add(1));
+    }
+    Ok((records, offset))
+}
+
+/// What the decoder does not tell. Compaction can remove a batch's last records, or all of them,
+/// so only the header says where the next one starts.
+struct Header {
+    length: usize,
+    last_offset: i64,
+    appended_at: Option<i64>,
+    producer_id: i64,
+    transactional: bool,
+    control: bool,
+}
+
+impl Header {
+    const SIZE: usize = 61;
+    /// The base offset and the length field, which the length does not count.
+    const PREFIX: usize = 12;
+
+    /// `None` at the end, where a broker may cut the last batch short.
+    fn peek(log: &[u8]) -> Result<Option<Self>> {
+        let Some(mut header) = log.get(..Self::SIZE) else { return Ok(None) };
+        let base_offset = header.get_i64();
+        let length = header.get_u32() as usize + Self::PREFIX;
+        let (_leader_epoch, magic, _crc) = (header.get_i32(), header.get_i8(), header.get_u32());
+        if magic != 2 || length < Self::SIZE {
+            return Err(Error::senseless(ApiKey::Fetch, "a batch is not in record format 2"));
+        }
+        let attributes = header.get_i16();
+        let flag = |bit: u8| attributes & (1 << bit) != 0;
+        let last_offset = base_offset.saturating_add(header.get_i32().into());
+        let (_base_timestamp, max_timestamp) = (header.get_i64(), header.get_i64());
+        Ok((length <= log.len()).then(|| Self {
+            length,
+            last_offset,
+            appended_at: flag(3).then_some(max_timestamp),
+            producer_id: header.get_i64(),
+            transactional: flag(4),
+            control: flag(5),
+        }))
+    }
+
+    fn timestamp(&self, created_at: i64) -> Option<Timestamp> {
+        let millis = self.appended_at.unwrap_or(created_at);
+        Timestamp::from_millisecond(millis).ok().filter(|_| millis >= 0)
+    }
+}
