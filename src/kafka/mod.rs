@@ -7,6 +7,7 @@ mod client;
 mod configs;
 mod connection;
 mod consumers;
+mod decompress;
 mod endpoint;
 mod error;
 mod fetch;
@@ -20,6 +21,8 @@ mod records;
 mod settings;
 mod socket;
 mod tail;
+#[cfg(test)]
+mod tests;
 mod topics;
 mod versions;
 pub(crate) mod wire;

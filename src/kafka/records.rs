@@ -12,7 +12,7 @@ use kafka_protocol::{
     },
 };
 
-use super::{Error, Result};
+use super::{Error, Result, decompress::decompress};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
@@ -101,8 +101,10 @@ pub(super) fn committed(
         if header.control {
             aborting.remove(&header.producer_id);
         } else if !(header.transactional && aborting.contains(&header.producer_id)) {
-            let decoded = RecordBatchDecoder::decode(&mut batch)
-                .map_err(|cause| Error::senseless(ApiKey::Fetch, cause))?;
+            let inflate = |bytes: &mut Bytes, codec| Ok(decompress(bytes, codec)?);
+            let decoded =
+                RecordBatchDecoder::decode_with_custom_compression(&mut batch, Some(inflate))
+                    .map_err(|cause| Error::senseless(ApiKey::Fetch, cause))?;
             let wanted = decoded.records.into_iter().filter(|record| record.offset >= offset);
             records.extend(wanted.map(|record| Record {
                 partition,
@@ -159,5 +161,78 @@ impl Header {
     fn timestamp(&self, created_at: i64) -> Option<Timestamp> {
         let millis = self.appended_at.unwrap_or(created_at);
         Timestamp::from_millisecond(millis).ok().filter(|_| millis >= 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kafka_protocol::messages::ProducerId;
+
+    use super::*;
+
+    fn batch(offset: i64, producer_id: Option<i64>, values: &[&'static str]) -> Vec<u8> {
+        let writer = producer_id.map(|producer_id| Transactional {
+            id: "t",
+            producer_id,
+            producer_epoch: 0,
+            sequence: 0,
+        });
+        let entries = values.iter().map(|&value| (None, Some(value.into())));
+        let mut bytes = Batch::new(entries, writer).unwrap().bytes.to_vec();
+        bytes[..8].copy_from_slice(&offset.to_be_bytes());
+        bytes
+    }
+
+    fn marker(offset: i64, producer_id: i64) -> Vec<u8> {
+        let mut bytes = batch(offset, Some(producer_id), &["marker"]);
+        bytes[22] |= 1 << 5;
+        bytes
+    }
+
+    fn read(from: i64, log: Vec<u8>, aborted: Vec<AbortedTransaction>) -> (Vec<Bytes>, i64) {
+        let (records, next) = committed(0, from, log.into(), aborted).unwrap();
+        (records.into_iter().filter_map(|record| record.value).collect(), next)
+    }
+
+    #[test]
+    fn drops_only_the_aborted_transaction() {
+        let log = [
+            batch(0, Some(7), &["before"]),
+            marker(1, 7),
+            batch(2, Some(7), &["aborted", "too"]),
+            batch(4, Some(8), &["beside"]),
+            batch(5, None, &["plain"]),
+            marker(6, 7),
+            batch(7, Some(7), &["after"]),
+            marker(8, 7),
+        ];
+        let aborted = AbortedTransaction::default().with_producer_id(ProducerId(7));
+        let (values, next) = read(0, log.concat(), vec![aborted.with_first_offset(2)]);
+        assert_eq!(values, ["before", "beside", "plain", "after"]);
+        assert_eq!(next, 9);
+    }
+
+    #[test]
+    fn starts_inside_a_batch_and_stops_before_a_cut_one() {
+        let last = batch(2, None, &["c"]);
+        for kept in 0..last.len() {
+            let log = [&batch(0, None, &["a", "b"]), &last[..kept]].concat();
+            assert_eq!(read(1, log, Vec::new()), (vec!["b".into()], 2));
+        }
+    }
+
+    #[test]
+    fn a_damaged_record_is_an_error() {
+        let mut log = batch(0, None, &["value"]);
+        log[Header::SIZE + 7] ^= 1;
+        assert!(matches!(committed(0, 0, log.into(), Vec::new()), Err(Error::Senseless { .. })));
+    }
+
+    #[test]
+    fn a_batch_that_inflates_past_the_limit_is_refused() {
+        let zeros = Bytes::from(vec![0; (32 << 20) + 1]);
+        let batch = Batch::compressed([(None, Some(zeros))], None, Compression::Zstd).unwrap();
+        let error = committed(0, 0, batch.bytes, Vec::new()).unwrap_err();
+        assert!(error.to_string().contains("inflates to more than"), "{error}");
     }
 }

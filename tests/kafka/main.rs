@@ -1,3 +1,4 @@
 //! Tests against real Kafka. They share one binary so that the lab can limit how many run at once.
 
 mod lab;
+mod wire;
