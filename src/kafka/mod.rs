@@ -11,6 +11,7 @@ mod decompress;
 mod endpoint;
 mod error;
 mod fetch;
+mod group;
 mod log_dirs;
 mod offsets;
 mod pool;
@@ -24,6 +25,7 @@ mod tail;
 #[cfg(test)]
 mod tests;
 mod topics;
+mod transaction;
 mod versions;
 pub(crate) mod wire;
 
@@ -33,9 +35,11 @@ pub use connection::Connection;
 pub use consumers::{Coordinated, Group};
 pub use endpoint::{Address, Endpoint, EndpointError};
 pub use error::{Error, Outcomes, Partial, Result};
+pub use group::{Member, Membership, Protocol};
 pub use kafka_protocol::{ResponseError as Code, records::Compression};
 pub use offsets::Position;
 pub use quotas::Quotas;
 pub use records::{Batch, Record, Transactional};
 pub use tail::Tail;
 pub use topics::Replicas;
+pub use transaction::Producer;

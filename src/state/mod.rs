@@ -1,11 +1,26 @@
 //! What flyball keeps in Kafka: one compacted topic of records, and who may act on them.
 
+mod ballot;
 mod batch;
+mod campaign;
+mod election;
+mod error;
+mod follower;
+mod journal;
+mod lease;
 mod overrides;
 mod record;
+mod store;
+mod topic;
 mod view;
 
+pub use ballot::{Candidate, Preference};
 pub use batch::Batch;
+pub use election::{Election, Roster};
+pub use error::Error;
+pub use journal::Journal;
+pub use lease::Lease;
 pub use overrides::operator;
 pub use record::{Fault, Record};
+pub use store::Store;
 pub use view::View;

@@ -8,7 +8,7 @@ use std::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::model::Scope;
+use crate::model::{Scope, Topic};
 
 /// The format that this build writes, and the newest that it reads.
 const VERSION: u32 = 1;
@@ -29,6 +29,13 @@ pub enum Fault {
          upgrade it"
     )]
     Newer { key: String, version: u32 },
+    #[error(
+        "the state topic {0} was deleted, cut back or made anew, and the journal is lost: \
+         check the throttles and quotas by hand, then restart flyball"
+    )]
+    Lost(Topic),
+    #[error("cannot read the state topic: {0}")]
+    Unreadable(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

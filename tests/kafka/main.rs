@@ -1,4 +1,5 @@
 //! Tests against real Kafka. They share one binary so that the lab can limit how many run at once.
 
 mod lab;
+mod state;
 mod wire;

@@ -1,0 +1,102 @@
+//! One owner for each scope, elected through a Kafka group.
+
+use tokio::{sync::watch, task::JoinHandle};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{
+    Candidate, Error, Lease, Store,
+    ballot::{Ballot, Role},
+    campaign::{Campaign, Standing},
+    error::Retry,
+};
+use crate::{kafka, model::Scope};
+
+/// A candidacy, which lasts until it is resigned or dropped.
+#[derive(Debug)]
+pub struct Election {
+    standing: watch::Receiver<Standing>,
+    campaign: JoinHandle<()>,
+    stop: DropGuard,
+}
+
+/// The instances that stand for a scope. A killed one is listed until its session runs out.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Roster {
+    pub owner: Option<Candidate>,
+    pub standbys: Vec<Candidate>,
+}
+
+impl Election {
+    pub fn join(store: &Store, scope: Scope, candidate: Candidate) -> Self {
+        let (published, standing) = watch::channel(Standing::default());
+        let stop = CancellationToken::new();
+        let campaign = Campaign::new(store.client.clone(), scope, candidate, published);
+        Self {
+            standing,
+            campaign: tokio::spawn(campaign.run(stop.clone())),
+            stop: stop.drop_guard(),
+        }
+    }
+
+    /// The lease, if this instance is the owner and may write now.
+    pub fn lease(&self) -> Option<Lease> {
+        self.standing.borrow().lease.clone().filter(Lease::is_valid)
+    }
+
+    /// Waits until [`Self::lease`] has one.
+    pub async fn won(&self) -> Lease {
+        let mut standing = self.standing.clone();
+        loop {
+            if let Some(lease) = self.lease() {
+                return lease;
+            }
+            standing.changed().await.expect("the campaign outlives its election");
+        }
+    }
+
+    /// Why the group's coordinator cannot be heard from, if it cannot.
+    pub fn trouble(&self) -> Option<kafka::Error> {
+        self.standing.borrow().trouble.clone()
+    }
+
+    /// Ends the lease and leaves, so that a standby takes over at once. Finish writing first.
+    pub async fn resign(self) {
+        drop(self.stop);
+        self.campaign.await.expect("the campaign does not panic");
+    }
+}
+
+impl Store {
+    /// Who stands for a scope, without joining them. Waits for an election that is under way.
+    pub async fn roster(&self, scope: &Scope) -> Result<Roster, Error> {
+        let retry = Retry::new();
+        let members = loop {
+            match self.client.members(&group_of(scope)).await {
+                Ok(members) => break members,
+                Err(error) => retry.after(error).await?,
+            }
+        };
+        let mut roster = Roster::default();
+        for member in members {
+            let Some(Ballot { candidate, .. }) = Ballot::decode(&member.metadata) else { continue };
+            match Role::decode(&member.assignment) {
+                Role::Owner => roster.owner = Some(candidate),
+                Role::Standby => roster.standbys.push(candidate),
+            }
+        }
+        Ok(roster)
+    }
+
+    /// The name of the scope's owner, as [`Self::roster`] finds it.
+    pub async fn owner(&self, scope: &Scope) -> Result<Option<String>, Error> {
+        Ok(self.roster(scope).await?.owner.map(|owner| owner.name))
+    }
+}
+
+/// A scope's group id, which is also its transactional id.
+pub(super) fn group_of(scope: &Scope) -> String {
+    match scope {
+        Scope::Moves => "flyball.moves".into(),
+        Scope::Flow(flow) => format!("flyball.flow.{flow}"),
+    }
+}
