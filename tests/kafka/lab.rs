@@ -1,6 +1,12 @@
 //! The other tests trust the lab: it must measure truly, and leave nothing behind.
 
-use std::time::Duration;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
+use std::{env, thread};
 
 use lab::{ClusterSpec, Lab, Link, LoadSpec, MB, PATIENCE, Plan, Resource, wait_until};
 use tokio::net::TcpStream;
@@ -34,9 +40,9 @@ fn the_referee_sees_what_happens_to_a_cluster() {
         kafka.set_quota(&[("client-id", Some("app"))], "producer_byte_rate", 1e6);
         wait_until("both throttles show", || kafka.throttles().len() == 2);
 
-        let frozen_at = std::time::SystemTime::now();
+        let frozen_at = SystemTime::now();
         kafka.pause(1);
-        std::thread::sleep(Duration::from_secs(1));
+        thread::sleep(Duration::from_secs(1));
         kafka.resume(1);
         assert!(load.latencies_since(frozen_at).max() > Duration::from_millis(500));
 
@@ -53,4 +59,63 @@ fn the_referee_sees_what_happens_to_a_cluster() {
         });
         assert_eq!(kafka.groups(), ["readers"]);
     });
+}
+
+#[test]
+fn a_dropped_lab_leaves_nothing_behind() {
+    let lab = lab_with_a_frozen_broker();
+    let (namespace, dir) = (user_namespace(&lab.dir()), lab.dir());
+    assert!(dir.exists() && processes_in(&namespace) > 0);
+    drop(lab);
+    assert!(!dir.exists());
+    assert_eq!(processes_in(&namespace), 0);
+}
+
+/// The test starts a second copy of itself to be the owner.
+#[test]
+fn a_lab_whose_owner_is_killed_leaves_nothing_behind() {
+    if env::var_os("LAB_OWNER").is_some() {
+        let lab = lab_with_a_frozen_broker();
+        eprintln!("owning {}", lab.dir().display());
+        io::read_to_string(io::stdin()).unwrap();
+        return;
+    }
+    let _turn = Lab::builder().start();
+    let mut owner = Command::new(env::current_exe().unwrap());
+    owner.args([thread::current().name().unwrap(), "--exact", "--nocapture"]).env("LAB_OWNER", "1");
+    let mut owner =
+        owner.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut report = BufReader::new(owner.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let dir = report
+        .find_map(|line| line.strip_prefix("owning ").map(PathBuf::from))
+        .expect("the owner's lab starts");
+    let namespace = user_namespace(&dir);
+    assert!(dir.exists() && processes_in(&namespace) > 0);
+
+    owner.kill().unwrap();
+    owner.wait().unwrap();
+    wait_until("the lab is gone", || !dir.exists() && processes_in(&namespace) == 0);
+}
+
+fn lab_with_a_frozen_broker() -> Lab {
+    let lab = Lab::start(ClusterSpec::brokers(1));
+    lab.cluster().pause(1);
+    lab
+}
+
+/// The user namespace of the lab whose folder is `/proc/PID/root/…`. Holding it open keeps its
+/// number from being reused.
+fn user_namespace(dir: &Path) -> File {
+    File::open(dir.components().take(3).collect::<PathBuf>().join("ns/user")).unwrap()
+}
+
+/// A lab's other namespaces, and the tmpfs with its data, last only as long as one of these.
+/// Zombies hold nothing.
+fn processes_in(namespace: &File) -> usize {
+    let number = namespace.metadata().unwrap().ino();
+    let is_inside = |process: &PathBuf| {
+        fs::metadata(process.join("ns/user")).is_ok_and(|ns| ns.ino() == number)
+    };
+    let processes = fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path());
+    processes.filter(is_inside).filter(|process| process.join("ns/mnt").exists()).count()
 }

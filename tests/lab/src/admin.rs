@@ -45,7 +45,8 @@ impl Cluster {
         self.referee.ask("brokers", json!({}))
     }
 
-    /// Creates a topic with one partition for each list of replicas, and waits until its leaders serve.
+    /// Creates a topic with one partition for each list of replicas, and waits until its leaders
+    /// serve.
     pub fn create_topic(&self, topic: &str, replicas: &[impl AsRef<[BrokerId]>]) {
         self.create_topic_with(topic, replicas, &[]);
     }
@@ -78,7 +79,8 @@ impl Cluster {
         self.referee.ask("groups", json!({}))
     }
 
-    /// Appends `bytes` to each partition in 10 kB records that do not compress, with the links unshaped meanwhile.
+    /// Appends `bytes` to each partition in 10 kB records that do not compress, with the links
+    /// unshaped meanwhile.
     pub fn fill(&self, topic: &str, bytes: u64) {
         self.unshaped(|| self.referee.tell("fill", json!({ "topic": topic, "bytes": bytes })));
     }
@@ -98,7 +100,8 @@ impl Cluster {
         self.referee.ask("endOffsets", json!({ "topic": topic }))
     }
 
-    /// How many records a group's commits are behind, over all the partitions that it has committed.
+    /// How many records a group's commits are behind, over all the partitions that it has
+    /// committed.
     pub fn group_lag(&self, group: &str) -> u64 {
         self.referee.ask("groupLag", json!({ "group": group }))
     }

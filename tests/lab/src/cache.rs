@@ -2,9 +2,11 @@
 
 use std::env;
 use std::fs::{self, File};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::{Path, PathBuf};
 
-/// The cache's folder called `name`. If it is missing, one caller fills it through `make` while the others wait.
+/// The cache's folder called `name`. If it is missing, one caller fills it through `make` while the
+/// others wait.
 pub(crate) fn cached(name: &str, make: impl FnOnce(&Path)) -> PathBuf {
     let root = root();
     let folder = root.join(name);
@@ -22,6 +24,11 @@ pub(crate) fn cached(name: &str, make: impl FnOnce(&Path)) -> PathBuf {
         fs::rename(&partial, &folder).unwrap();
     }
     folder
+}
+
+/// A short name for `inputs`, so that a folder is made again when they change.
+pub(crate) fn fingerprint(inputs: impl Hash) -> String {
+    format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(inputs))
 }
 
 fn root() -> PathBuf {

@@ -21,6 +21,7 @@ const STARTED: &str = "Kafka Server started";
 /// A running Kafka cluster, and the referee that watches it.
 pub struct Cluster {
     pub(crate) referee: Arc<Referee>,
+    pub(crate) client_java: Java,
     brokers: Vec<Mutex<Broker>>,
     _controller: Option<Process>,
     launcher: Launcher,
@@ -33,10 +34,19 @@ struct Broker {
 
 impl Cluster {
     /// Starts the processes without waiting for them, so that several clusters boot side by side.
-    pub(crate) fn boot(sandbox: &Arc<Sandbox>, index: u8, spec: ClusterSpec) -> Self {
-        let launcher =
-            Launcher { sandbox: sandbox.clone(), index, java: Java::kafka(&spec.version), spec };
-        let referee_java = Java::referee();
+    pub(crate) fn boot(
+        sandbox: &Arc<Sandbox>,
+        index: u8,
+        spec: ClusterSpec,
+        class_sharing: &str,
+    ) -> Self {
+        let launcher = Launcher {
+            sandbox: sandbox.clone(),
+            index,
+            java: Java::kafka(&spec.version, class_sharing),
+            spec,
+        };
+        let client_java = Java::referee(class_sharing);
         let controller = (!launcher.spec.is_combined()).then(|| {
             launcher.install(&launcher.controller());
             launcher.launch(&launcher.controller(), Host::Client)
@@ -44,8 +54,8 @@ impl Cluster {
         let brokers =
             (1..=launcher.spec.brokers).map(|id| Mutex::new(launcher.add_broker(id))).collect();
         let referee =
-            Arc::new(Referee::start(sandbox, &referee_java, &launcher.bootstrap(BROKER_PORT)));
-        Self { referee, brokers, _controller: controller, launcher }
+            Arc::new(Referee::start(sandbox, &client_java, &launcher.bootstrap(BROKER_PORT)));
+        Self { referee, client_java, brokers, _controller: controller, launcher }
     }
 
     pub(crate) fn wait_until_up(&self) {

@@ -11,7 +11,8 @@ use crate::time::wait_until;
 
 pub type Settings = BTreeMap<String, String>;
 
-/// Whom a quota is for, such as `&[("client-id", Some("app"))]`. `None` stands for the default user or client id.
+/// Whom a quota is for, such as `&[("client-id", Some("app"))]`. `None` stands for the default user
+/// or client id.
 pub type QuotaEntity<'a> = &'a [(&'a str, Option<&'a str>)];
 
 /// Something that has configs.
@@ -62,10 +63,11 @@ impl Cluster {
         self.alter_quota(entity, key, None);
     }
 
-    /// Every replication throttle of the live brokers and the topics, and every quota, to compare before and after.
+    /// Every replication throttle of the live brokers and the topics, and every quota, to compare
+    /// before and after.
     ///
-    /// Keys read `broker 1 leader.replication.throttled.rate`, `topic bulk leader.replication.throttled.replicas`
-    /// and `quota {client-id=app} producer_byte_rate`.
+    /// Keys read `broker 1 leader.replication.throttled.rate`, `topic bulk
+    /// leader.replication.throttled.replicas` and `quota {client-id=app} producer_byte_rate`.
     pub fn throttles(&self) -> Settings {
         self.referee.ask("throttles", json!({}))
     }

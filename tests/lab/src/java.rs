@@ -1,11 +1,10 @@
 //! Kafka's jars, the lab's own Java classes, and JVMs that start cheaply.
 
 use std::fs;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::cache::cached;
+use crate::cache::{cached, fingerprint};
 use crate::process::run;
 use crate::sandbox::{FILES, Host, Sandbox};
 
@@ -31,42 +30,64 @@ const JVM_OPTIONS: &[&str] = &[
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
 ];
 
+const TEMPLATE_CONTROLLER: &str = "\
+process.roles=controller
+node.id=1
+controller.quorum.voters=1@localhost:9093
+controller.listener.names=CONTROLLER
+listeners=CONTROLLER://localhost:9093
+log.dirs=data
+";
+
 /// A class path to start JVMs from.
 pub(crate) struct Java {
     class_path: String,
+    class_sharing: Option<String>,
 }
 
 impl Java {
-    pub(crate) fn kafka(version: &str) -> Self {
-        Self { class_path: fetch("broker", version) }
+    /// `class_sharing` is the option that uses, or prepares, the default version's class archive.
+    pub(crate) fn kafka(version: &str, class_sharing: &str) -> Self {
+        let class_sharing = (version == KAFKA_VERSION).then(|| class_sharing.to_owned());
+        Self { class_path: class_path(version), class_sharing }
     }
 
     pub(crate) fn mirror() -> Self {
-        Self { class_path: fetch("mirror", MIRROR_VERSION) }
+        Self { class_path: fetch("mirror", MIRROR_VERSION), class_sharing: None }
     }
 
-    pub(crate) fn referee() -> Self {
-        let kafka = Self::kafka(KAFKA_VERSION);
-        Self {
-            class_path: format!("{}:{}", kafka.class_path, compile(&kafka.class_path).display()),
-        }
+    pub(crate) fn referee(class_sharing: &str) -> Self {
+        let kafka = Self::kafka(KAFKA_VERSION, class_sharing);
+        let classes = compile(&kafka.class_path);
+        Self { class_path: format!("{}:{}", kafka.class_path, classes.display()), ..kafka }
     }
 
     /// A `java` command that lacks only further options, the main class and its arguments.
     pub(crate) fn command(&self, sandbox: &Sandbox, host: Host) -> Command {
         let mut java = sandbox.command(host, "java");
-        java.args(JVM_OPTIONS)
-            .arg(format!("-Djava.io.tmpdir={FILES}"))
-            .args(["-cp", &self.class_path]);
+        java.args(JVM_OPTIONS).args(&self.class_sharing);
+        java.args([&format!("-Djava.io.tmpdir={FILES}"), "-cp", &self.class_path]);
         java
     }
+}
+
+/// A `java` command outside any lab.
+pub(crate) fn plain_java(class_path: &str) -> Command {
+    let mut java = Command::new("java");
+    java.args(JVM_OPTIONS).args(["-cp", class_path]);
+    java
+}
+
+/// The jars of a broker and its tools.
+pub(crate) fn class_path(version: &str) -> String {
+    fetch("broker", version)
 }
 
 /// Downloads whatever a lab of these broker versions might need.
 pub(crate) fn fetch_all<'a>(versions: impl Iterator<Item = &'a str>) {
     fetch("mirror", MIRROR_VERSION);
     for version in versions.chain([KAFKA_VERSION]) {
-        fetch("broker", version);
+        class_path(version);
     }
 }
 
@@ -76,25 +97,15 @@ pub(crate) fn log_level(logger: Option<&str>, level: &str) -> String {
     format!("-Dorg.slf4j.simpleLogger.{key}={level}")
 }
 
-/// A controller's freshly formatted log directory. Only its `meta.properties` is particular to a cluster.
+/// A controller's freshly formatted log directory. Only its `meta.properties` is particular to a
+/// cluster.
 pub(crate) fn formatted_storage(version: &str) -> PathBuf {
     let folder = cached(&format!("storage-{version}"), |folder| {
-        let settings = "process.roles=controller\nnode.id=1\ncontroller.quorum.voters=1@localhost:9093\n\
-                        controller.listener.names=CONTROLLER\nlisteners=CONTROLLER://localhost:9093\nlog.dirs=data";
-        fs::write(folder.join("server.properties"), settings).unwrap();
-        let mut java = Command::new("java");
-        java.current_dir(folder).args(JVM_OPTIONS).args([
-            "-cp",
-            &fetch("broker", version),
-            "kafka.tools.StorageTool",
-        ]);
-        run(java.args([
-            "format",
-            "--config",
-            "server.properties",
-            "--cluster-id",
-            "flyball-lab-template-w",
-        ]));
+        fs::write(folder.join("server.properties"), TEMPLATE_CONTROLLER).unwrap();
+        run(plain_java(&class_path(version))
+            .args(["kafka.tools.StorageTool", "format", "--config", "server.properties"])
+            .args(["--cluster-id", "flyball-lab-template-w"])
+            .current_dir(folder));
     });
     folder.join("data")
 }
@@ -127,18 +138,27 @@ fn fetch(profile: &str, version: &str) -> String {
 /// Compiles the referee. Any lint warning is an error.
 fn compile(class_path: &str) -> PathBuf {
     let sources = files_in(&Path::new(SOURCES).join("referee"));
-    let mut hasher = DefaultHasher::new();
-    sources.iter().for_each(|source| fs::read(source).unwrap().hash(&mut hasher));
-    cached(&format!("referee-{:016x}", hasher.finish()), |folder| {
+    let texts: Vec<_> = sources.iter().map(|source| fs::read(source).unwrap()).collect();
+    cached(&format!("referee-{}", fingerprint(texts)), |folder| {
         let options =
             ["--release", "17", "-proc:none", "-Xlint:all", "-Werror", "-cp", class_path, "-d"];
         run(Command::new("javac").args(options).arg(folder).args(&sources));
     })
 }
 
-fn files_in(folder: &Path) -> Vec<PathBuf> {
+pub(crate) fn files_in(folder: &Path) -> Vec<PathBuf> {
     let mut files: Vec<_> =
         fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     files.sort();
     files
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_referee_compiles_without_a_lint_warning() {
+        assert!(compile(&class_path(KAFKA_VERSION)).join("referee/Referee.class").exists());
+    }
 }

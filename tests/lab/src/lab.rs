@@ -8,6 +8,7 @@ use std::{env, thread};
 
 use crate::cluster::Cluster;
 use crate::process::Process;
+use crate::rehearsal::SHARE_CLASSES;
 use crate::sandbox::{ClientHost, FILES, Host, PRIVATE_NETWORK, Sandbox};
 use crate::spec::ClusterSpec;
 use crate::turn::Turn;
@@ -18,7 +19,8 @@ const INSIDE: &str = "LAB_INSIDE";
 
 /// Kafka clusters on a private network, and a client host that reaches them all.
 ///
-/// A process runs at most two labs at a time and the rest wait, so a test starts one lab with all that it needs.
+/// A process runs at most two labs at a time and the rest wait, so a test starts one lab with all
+/// that it needs.
 pub struct Lab {
     clusters: Vec<Cluster>,
     pub(crate) sandbox: Arc<Sandbox>,
@@ -49,7 +51,8 @@ impl Lab {
         &self.clusters
     }
 
-    /// A folder that goes with the lab. Its path works here and in the lab, as do all paths outside `/run`.
+    /// A folder that goes with the lab. Its path works here and in the lab, as do all paths outside
+    /// `/run`.
     pub fn dir(&self) -> PathBuf {
         self.sandbox.shared(FILES)
     }
@@ -88,8 +91,8 @@ impl LabBuilder {
 
     /// Runs `test` on the client host, where its own sockets reach the brokers.
     ///
-    /// A process with threads cannot change its user namespace, so the calling test runs again in a new process.
-    /// Make this call the whole body of a plain `#[test]`:
+    /// A process with threads cannot change its user namespace, so the calling test runs again in a
+    /// new process. Make this call the whole body of a plain `#[test]`:
     ///
     /// ```ignore
     /// Lab::builder().cluster(ClusterSpec::brokers(1)).run_inside(async |lab| {
@@ -113,9 +116,9 @@ impl LabBuilder {
     }
 
     fn start_on(self, client_host: ClientHost) -> Lab {
-        let sandbox = Arc::new(Sandbox::new(client_host, Turn::wait(self.alone)));
+        let sandbox = Arc::new(Sandbox::new(client_host, Some(Turn::wait(self.alone))));
         network::add_bridge(&sandbox);
-        let boot = |(index, spec)| Cluster::boot(&sandbox, index, spec);
+        let boot = |(index, spec)| Cluster::boot(&sandbox, index, spec, &SHARE_CLASSES);
         let clusters: Vec<_> = (0..).zip(self.clusters).map(boot).collect();
         clusters.iter().for_each(Cluster::wait_until_up);
         Lab { clusters, sandbox }

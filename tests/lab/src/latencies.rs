@@ -10,7 +10,8 @@ use crate::time::{Interval, from_micros};
 /// One record of a load.
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub struct Request {
-    /// When it should have been sent. Latency counts from here, so a stalled producer hides nothing.
+    /// When it should have been sent. Latency counts from here, so a stalled producer hides
+    /// nothing.
     #[serde(deserialize_with = "from_micros")]
     pub due: SystemTime,
     /// [`Duration::MAX`] if it failed or is still unanswered.
@@ -23,7 +24,8 @@ fn latency<'de, D: Deserializer<'de>>(micros: D) -> Result<Duration, D::Error> {
     Ok(Option::deserialize(micros)?.map_or(Duration::MAX, Duration::from_micros))
 }
 
-/// Requests in the order they were due. A statistic of no requests panics, as it would prove nothing.
+/// Requests in the order they were due. A statistic of no requests panics, as it would prove
+/// nothing.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Latencies(Vec<Request>);
 

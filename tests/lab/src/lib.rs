@@ -1,7 +1,8 @@
 //! Real Apache Kafka on one Linux machine, each broker behind its own rate-limited link.
 //!
-//! A [`Lab`] needs Java 17, Maven, iproute2, util-linux and curl, but no root. It lives in namespaces of its own and
-//! vanishes with the process that started it. Every call blocks, and panics with the cause if it fails.
+//! A [`Lab`] needs Java 17, Maven, iproute2, util-linux and curl, but no root. It lives in
+//! namespaces of its own and vanishes with the process that started it. Every call blocks, and
+//! panics with the cause if it fails.
 //!
 //! ```ignore
 //! let lab = Lab::start(ClusterSpec::brokers(2).link(Link::Mbit(200)));
@@ -34,8 +35,9 @@
 //! | Make and judge live traffic | [`Cluster::produce`], [`Cluster::consume`], [`Latencies`] |
 //! | Run MirrorMaker 2 or Connect | [`Lab::mirror_config`], [`Lab::start_mirror`], [`Lab::start_connect`] |
 //!
-//! Everything that [`Cluster`] reports comes from the referee, a Java program built on Kafka's own clients, so flyball
-//! never judges itself. `LAB_KAFKA_VERSION` selects the brokers' version. Jars are kept in `~/.cache/flyball-lab`.
+//! Everything that [`Cluster`] reports comes from the referee, a Java program built on Kafka's own
+//! clients, so flyball never judges itself. `LAB_KAFKA_VERSION` selects the brokers' version. Jars
+//! are kept in `~/.cache/flyball-lab`.
 
 mod admin;
 mod cache;
@@ -53,6 +55,7 @@ mod plan;
 mod process;
 mod recorder;
 mod referee;
+mod rehearsal;
 mod sandbox;
 mod scene;
 mod spec;

@@ -42,7 +42,8 @@ pub struct Load {
     job: Job,
 }
 
-/// A consumer that is the only member of its group. Dropping it leaves the group abandoned, with its commits.
+/// A consumer that is the only member of its group. Dropping it leaves the group abandoned, with
+/// its commits.
 pub struct Group {
     job: Job,
 }
@@ -108,7 +109,8 @@ impl Group {
         self.job.ask("setPaused", json!({ "paused": paused }))
     }
 
-    /// How many of the acknowledged records of `load`, which may be on another cluster, this group has not read.
+    /// How many of the acknowledged records of `load`, which may be on another cluster, this group
+    /// has not read.
     pub fn missing(&self, load: &Load) -> u32 {
         let acknowledged = load.acknowledged_bits();
         let mut read: Vec<i64> = self.job.ask("read", json!({ "load": load.job.id }));

@@ -24,18 +24,19 @@ offset.storage.partitions=1
 status.storage.replication.factor=1
 status.storage.partitions=1
 scheduled.rebalance.max.delay.ms=0
-plugin.discovery=service_load
 ";
 
-/// A Connect worker, which has the MirrorMaker connectors. Its log and signals are those of [`Process`].
+/// A Connect worker, which has the MirrorMaker connectors. Its log and signals are those of
+/// [`Process`].
 pub struct Connect {
     process: Process,
     url: String,
 }
 
 impl Lab {
-    /// Writes an `mm2.properties` whose flow `A->B` mirrors the topics that match `topics` with two tasks, from the
-    /// lab's first cluster to its second. There topic `t` is called `A.t`. `settings` add or override lines.
+    /// Writes an `mm2.properties` whose flow `A->B` mirrors the topics that match `topics` with two
+    /// tasks, from the lab's first cluster to its second. There topic `t` is called `A.t`.
+    /// `settings` add or override lines.
     pub fn mirror_config(&self, topics: &str, settings: &[(&str, &str)]) -> PathBuf {
         let [source, target] = [0, 1].map(|index| self.clusters()[index].bootstrap());
         let flow = format!(
@@ -45,6 +46,7 @@ B.bootstrap.servers={target}
 A->B.enabled=true
 A->B.topics={topics}
 B->A.emit.heartbeats.enabled=false
+B.plugin.discovery=service_load
 tasks.max=2
 refresh.topics.interval.seconds=5
 replication.factor=1
@@ -61,13 +63,15 @@ offset-syncs.topic.replication.factor=1
         self.start_worker("MirrorMaker", "org.apache.kafka.connect.mirror.MirrorMaker", config)
     }
 
-    /// Starts a worker that keeps its state in `cluster`, and waits until it serves. Workers on one cluster join up.
+    /// Starts a worker that keeps its state in `cluster`, and waits until it serves. Workers on one
+    /// cluster join up.
     pub fn start_connect(&self, cluster: &Cluster, settings: &[(&str, &str)]) -> Connect {
         let url = format!("http://{}", http::free_address(&self.sandbox));
         let worker = format!(
             "bootstrap.servers={}
 listeners={url}
 group.id=connect
+plugin.discovery=service_load
 config.storage.topic=connect-configs
 offset.storage.topic=connect-offsets
 status.storage.topic=connect-status

@@ -1,4 +1,5 @@
-//! Hosts and their links. The client host holds the bridge, and each broker's host hangs off it by a veth pair.
+//! Hosts and their links. The client host holds the bridge, and each broker's host hangs off it by
+//! a veth pair.
 
 use std::net::Ipv4Addr;
 

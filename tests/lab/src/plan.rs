@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::BrokerId;
 use crate::cluster::Cluster;
-use crate::java::{Java, KAFKA_VERSION, log_level};
+use crate::java::log_level;
 use crate::process::run;
 use crate::sandbox::Host;
 
@@ -63,10 +63,11 @@ impl Cluster {
         StockTool { cluster: self, plan: self.sandbox().write(&name, plan.to_json()) }
     }
 
-    /// Runs any of Kafka's tools against this cluster, by its main class, and returns what it printed.
+    /// Runs any of Kafka's tools against this cluster, by its main class, and returns what it
+    /// printed.
     #[track_caller]
     pub fn run_tool(&self, class: &str, args: &[&str]) -> String {
-        let mut java = Java::kafka(KAFKA_VERSION).command(self.sandbox(), Host::Client);
+        let mut java = self.client_java.command(self.sandbox(), Host::Client);
         run(java
             .args([&log_level(None, "warn"), class, "--bootstrap-server", &self.bootstrap()])
             .args(args))

@@ -25,7 +25,8 @@ pub(crate) fn run(command: &mut Command) -> String {
     stdout.into_owned()
 }
 
-/// A program whose output is captured. Dropping it kills it, and during a panic prints the end of its log.
+/// A program whose output is captured. Dropping it kills it, and during a panic prints the end of
+/// its log.
 pub struct Process {
     name: String,
     wrapper: Mutex<Child>,
@@ -79,6 +80,7 @@ impl Process {
         self.exit_status().is_none()
     }
 
+    /// After SIGKILL, some versions of `unshare` report exit code 1 instead of the signal.
     #[track_caller]
     pub fn wait_for_exit(&self, limit: Duration) -> ExitStatus {
         wait_for(limit, &format!("{} exits", self.name), || self.exit_status())
@@ -139,7 +141,8 @@ impl Drop for Process {
 
 /// Kills the program under a sandbox's wrapper, which then reaps it and exits.
 ///
-/// Killing the wrapper would hand the program to this machine's init, and the lab cannot end until that reaps it.
+/// Killing the wrapper would hand the program to this machine's init, and the lab cannot end until
+/// that reaps it.
 pub(crate) fn end(wrapper: &mut Child) {
     while let Ok(None) = wrapper.try_wait() {
         if let Some(program) = child_of(wrapper.id()) {

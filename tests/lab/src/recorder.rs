@@ -52,7 +52,8 @@ impl Recorder {
         wait_until("the move starts", || self.recording().0.iter().any(|sample| sample.moving > 0));
     }
 
-    /// Waits until a move has been seen and none is left. For a plan that goes in steps, wait for its end first.
+    /// Waits until a move has been seen and none is left. For a plan that goes in steps, wait for
+    /// its end first.
     #[track_caller]
     pub fn finish(self, limit: Duration) -> Recording {
         self.wait_for_start();

@@ -1,7 +1,7 @@
 //! The namespaces that hold a lab.
 //!
-//! The first process of a new PID namespace reads a pipe from us. However we end, the pipe closes and that process
-//! exits; the kernel then kills the rest and frees the network and the tmpfs.
+//! The first process of a new PID namespace reads a pipe from us. However we end, the pipe closes
+//! and that process exits; the kernel then kills the rest and frees the network and the tmpfs.
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
@@ -39,11 +39,11 @@ pub(crate) struct Sandbox {
     holder: Child,
     client_host: ClientHost,
     serial: AtomicU16,
-    _turn: Turn,
+    _turn: Option<Turn>,
 }
 
 impl Sandbox {
-    pub(crate) fn new(client_host: ClientHost, turn: Turn) -> Self {
+    pub(crate) fn new(client_host: ClientHost, turn: Option<Turn>) -> Self {
         let mut unshare = Command::new("unshare");
         if client_host == ClientHost::New {
             unshare.args(PRIVATE_NETWORK);

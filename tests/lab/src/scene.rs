@@ -16,8 +16,9 @@ use crate::time::wait_until;
 const SETTLED_FOR: Duration = Duration::from_secs(3);
 const SETTLED_P99: Duration = Duration::from_millis(50);
 
-/// Four brokers on 1 Gbit/s links that serve 1,000 live records/s of 2 kB, on 12 partitions of three replicas.
-/// Brokers 1 to 3 also hold bulk partitions of one replica, to be copied to broker 4.
+/// Four brokers on 1 Gbit/s links that serve 1,000 live records/s of 2 kB, on 12 partitions of
+/// three replicas. Brokers 1 to 3 also hold bulk partitions of one replica, to be copied to broker
+/// 4.
 pub struct Scene {
     pub live: Load,
     /// Moves every bulk partition to broker 4.

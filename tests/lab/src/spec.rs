@@ -11,7 +11,8 @@ use crate::sandbox::FILES;
 
 pub(crate) const BROKER_PORT: u16 = 9092;
 
-/// Replication keeps Kafka's defaults. These only make a short-lived cluster start, and free its space, sooner.
+/// Replication keeps Kafka's defaults. These only make a short-lived cluster start, and free its
+/// space, sooner.
 const SMALL_CLUSTER: [(&str, &str); 13] = [
     ("auto.create.topics.enable", "false"),
     ("broker.heartbeat.interval.ms", "500"),
@@ -49,7 +50,8 @@ struct Listener {
 }
 
 impl ClusterSpec {
-    /// Brokers 1 to `count`, on unshaped links. A lone broker is its own controller; several get a separate one.
+    /// Brokers 1 to `count`, on unshaped links. A lone broker is its own controller; several get a
+    /// separate one.
     pub fn brokers(count: BrokerId) -> Self {
         let spec = Self {
             brokers: count,

@@ -28,7 +28,8 @@ final class Configs {
 
     Map<String, String> of(JsonNode name) throws Exception {
         ConfigResource resource = resource(name);
-        return own(resource, Topics.onceKnown(() -> admin.describeConfigs(List.of(resource)).all().get()).get(resource));
+        var described = Topics.onceKnown(() -> admin.describeConfigs(List.of(resource)).all().get());
+        return own(resource, described.get(resource));
     }
 
     void alter(JsonNode resource, String key, JsonNode value) throws Exception {
@@ -43,13 +44,15 @@ final class Configs {
 
     void alterQuota(Map<String, String> entity, String key, JsonNode value) throws Exception {
         var change = new ClientQuotaAlteration.Op(key, value.isNull() ? null : value.asDouble());
-        admin.alterClientQuotas(List.of(new ClientQuotaAlteration(new ClientQuotaEntity(entity), List.of(change)))).all().get();
+        var alteration = new ClientQuotaAlteration(new ClientQuotaEntity(entity), List.of(change));
+        admin.alterClientQuotas(List.of(alteration)).all().get();
     }
 
     Map<String, String> throttles() throws Exception {
         var throttles = new TreeMap<String, String>();
         Topics.onceKnown(() -> admin.describeConfigs(everyResource()).all().get()).forEach((resource, config) -> {
-            String owner = resource.type().name().toLowerCase(Locale.ROOT) + " " + (resource.isDefault() ? "default" : resource.name());
+            String kind = resource.type().name().toLowerCase(Locale.ROOT);
+            String owner = kind + " " + (resource.isDefault() ? "default" : resource.name());
             own(resource, config).forEach((key, value) -> {
                 if (key.contains(".throttled.") || key.equals("replica.alter.log.dirs.io.max.bytes.per.second")) {
                     throttles.put(owner + " " + key, value);

@@ -135,7 +135,8 @@ final class Load extends Job {
     private void send(Request request) {
         value.putInt(Integer.BYTES, add(request));
         long timestamp = request.due / 1000 + timestampOffsetMs;
-        producer.send(new ProducerRecord<>(topic, request.partition, timestamp, null, value.array()), (metadata, error) -> {
+        var record = new ProducerRecord<byte[], byte[]>(topic, request.partition, timestamp, null, value.array());
+        producer.send(record, (metadata, error) -> {
             request.latency = error == null ? now() - request.due : null;
             request.answered = true;
         });

@@ -44,7 +44,8 @@ final class Recorder extends Job {
 
     private void sample() throws ExecutionException, InterruptedException {
         long moving = topics.reassignments().stream().filter(move -> move.topic().equals(topic)).count();
-        long bytes = topics.logs(broker).stream().filter(log -> log.topic().equals(topic)).mapToLong(Topics.Log::bytes).sum();
+        long bytes = topics.logs(broker).stream()
+            .filter(log -> log.topic().equals(topic)).mapToLong(Topics.Log::bytes).sum();
         synchronized (this) {
             samples.add(new Sample(now(), bytes, moving));
         }

@@ -69,7 +69,8 @@ final class Topics {
     }
 
     List<Long> endOffsets(String topic) throws Exception {
-        var partitions = IntStream.range(0, partitions(topic).size()).mapToObj(p -> new TopicPartition(topic, p)).toList();
+        var partitions = IntStream.range(0, partitions(topic).size())
+            .mapToObj(index -> new TopicPartition(topic, index)).toList();
         return partitions.stream().map(endOffsets(partitions)::get).toList();
     }
 
@@ -100,7 +101,8 @@ final class Topics {
     List<Move> reassignments() throws ExecutionException, InterruptedException {
         var moves = new ArrayList<Move>();
         admin.listPartitionReassignments().reassignments().get().forEach((partition, move) -> moves.add(new Move(
-            partition.topic(), partition.partition(), move.replicas(), move.addingReplicas(), move.removingReplicas())));
+            partition.topic(), partition.partition(),
+            move.replicas(), move.addingReplicas(), move.removingReplicas())));
         return moves;
     }
 
