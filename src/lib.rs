@@ -14,5 +14,6 @@ pub mod control;
 pub mod kafka;
 pub mod model;
 pub mod report;
+pub mod sense;
 pub mod state;
 pub mod units;

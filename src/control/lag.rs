@@ -28,7 +28,7 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 /// A partition that has held its ground for this long starts with a clean record.
 const FORGIVEN_AFTER: Duration = Duration::from_secs(300);
 /// An older reading says nothing about now.
-const FRESH: Duration = Duration::from_secs(15);
+const FRESH: Duration = Duration::from_secs(25);
 
 /// Follows the groups of one cluster.
 #[derive(Debug, Default)]
