@@ -1,7 +1,26 @@
 //! `flyball check`: says what the configuration means, without touching the network.
 
+use itertools::Itertools;
+use jiff::Timestamp;
+
 use super::{Failure, SidecarFlags, print};
-use crate::units::show_duration;
+use crate::{
+    config::{Config, Patterns, Properties, TimeWindow},
+    report::{DEFAULT_ADDRESS, Table},
+    units::show_duration,
+};
+
+/// The client properties that never hold a secret. Any other might.
+const SHOWN: [&str; 8] = [
+    "bootstrap.servers",
+    "security.protocol",
+    "sasl.mechanism",
+    "ssl.endpoint.identification.algorithm",
+    "ssl.keystore.location",
+    "ssl.keystore.type",
+    "ssl.truststore.location",
+    "ssl.truststore.type",
+];
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -11,7 +30,51 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     let config = args.flags.load()?;
-    let latency = config.latency.map_or("derived from idle latency".into(), show_duration);
-    let max_rate = config.max_rate.map_or("none".into(), |rate| rate.to_string());
-    print(format_args!("latency   {latency}\nmax-rate  {max_rate}"))
+    let mut sections = vec![("Settings".to_owned(), settings(&config))];
+    sections.extend(config.cluster()?.map(|client| ("Cluster".into(), properties(&client))));
+    print(sections.iter().map(|(title, table)| format!("{title}\n{table}")).join("\n").trim_end())
+}
+
+fn settings(config: &Config) -> Table {
+    let or = |patterns: &Patterns, otherwise: &str| {
+        if patterns.is_empty() { otherwise.into() } else { patterns.to_string() }
+    };
+    let mut table = Table::default();
+    let mut row = |key: &str, value: String| _ = table.row(&[&"", &key, &value]);
+    row("latency", config.latency.map_or("derived from idle latency".into(), show_duration));
+    row("max-rate", config.max_rate.map_or("none".into(), |rate| rate.to_string()));
+    row("park", config.park.to_string());
+    row("dry-run", config.dry_run.to_string());
+    row("include-groups", or(&config.include_groups, "all"));
+    row("exclude-groups", or(&config.exclude_groups, "none"));
+    row("listen", config.listen.unwrap_or(DEFAULT_ADDRESS).to_string());
+    row("log-format", format!("{:?}", config.log_format).to_lowercase());
+    row("state-topic", config.state_topic.to_string());
+    row("probe-topic", config.probe_topic.to_string());
+    for window in &config.time_windows {
+        row("time-window", time_window(window));
+    }
+    table
+}
+
+fn time_window(window: &TimeWindow) -> String {
+    let effects = [
+        window.latency.map(|latency| format!("latency {}", show_duration(latency))),
+        window.max_rate.map(|rate| format!("max-rate {rate}")),
+        window.hold_new_moves.then(|| "no new moves".into()),
+    ];
+    let now = if window.is_open(Timestamp::now()) { "open" } else { "closed" };
+    format!("{window} ({now} now): {}", effects.iter().flatten().format(", "))
+}
+
+fn properties(client: &Properties) -> Table {
+    let mut table = Table::default();
+    for (key, value) in client {
+        // A line that lost the backslash before it turns a secret into a key.
+        let is_dotted_name = key.contains('.')
+            && key.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '.');
+        let key = if is_dotted_name { key } else { "(a line that is not a client setting)" };
+        table.row(&[&"", &key, &if SHOWN.contains(&key) { value } else { "(hidden)" }]);
+    }
+    table
 }

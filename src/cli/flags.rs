@@ -88,10 +88,11 @@ impl SidecarFlags {
     /// Reads the configuration, and starts logging as it says. It must name something to govern.
     pub fn load(&self) -> Result<Config, config::Error> {
         let config = load(self.cluster.config.as_deref(), self)?;
-        if config.cluster()?.is_none() && !config.has_mirrors() {
-            return Err(config::Error::NothingToGovern);
+        match config.endpoint() {
+            Err(config::Error::NoCluster) if config.has_mirrors() => Ok(config),
+            Err(config::Error::NoCluster) => Err(config::Error::NothingToGovern),
+            outcome => outcome.map(|_| config),
         }
-        Ok(config)
     }
 }
 

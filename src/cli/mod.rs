@@ -1,8 +1,15 @@
 //! The command line: one file a command.
 
 mod check;
+mod cluster;
+mod completions;
 mod flags;
+mod limit;
 mod logging;
+mod man;
+mod pause;
+mod resume;
+mod status;
 
 use std::{
     error::Error,
@@ -12,6 +19,7 @@ use std::{
 };
 
 use clap::{Parser, Subcommand};
+pub use cluster::Cluster;
 pub use flags::{ClusterFlags, SidecarFlags};
 
 use crate::config;
@@ -25,21 +33,39 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Show what is moving, how fast and why, and who has overridden what
+    Status(status::Args),
+    /// Start no new moves, and hold every rate at its floor. Cancels nothing
+    Pause(pause::Args),
+    /// End a pause or a release
+    Resume(resume::Args),
+    /// Cap background traffic for a while
+    Limit(limit::Args),
     /// Read the configuration and the files it names, and print what they mean. Offline
     Check(check::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Write the man pages into a directory
+    Man(man::Args),
 }
 
 impl Cli {
     pub async fn run(self) -> ExitCode {
         let outcome = match self.command {
+            Command::Status(args) => status::run(&args).await,
+            Command::Pause(args) => pause::run(&args).await,
+            Command::Resume(args) => resume::run(&args).await,
+            Command::Limit(args) => limit::run(&args).await,
             Command::Check(args) => check::run(&args),
+            Command::Completions(args) => completions::run(&args),
+            Command::Man(args) => man::run(&args),
         };
         outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
     }
 }
 
 /// Why a command did not finish. Only the message is shown, so it must include its cause.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display)]
 pub enum Failure {
     /// Nothing was changed.
     BadInput(Box<dyn Error>),

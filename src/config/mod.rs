@@ -14,20 +14,25 @@ use std::{
 };
 
 use figment::Figment;
+use itertools::Itertools;
 pub use patterns::Patterns;
 pub use properties::Properties;
 use serde::{Deserialize, Serialize};
 pub use time_window::TimeWindow;
 
-use crate::{model::Topic, units::Rate};
+use crate::{
+    kafka::{Address, Endpoint, EndpointError},
+    model::Topic,
+    units::Rate,
+};
 
 const BOOTSTRAP_SERVERS: &str = "bootstrap.servers";
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
-    #[serde(deserialize_with = "typed::servers")]
-    pub bootstrap_server: Vec<String>,
+    #[serde(deserialize_with = "typed::list")]
+    pub bootstrap_server: Vec<Address>,
     pub command_config: Option<PathBuf>,
     #[serde(deserialize_with = "typed::latency")]
     pub latency: Option<Duration>,
@@ -67,7 +72,9 @@ pub enum LogFormat {
 pub enum Error {
     #[error("{place}: {problem}")]
     Setting { place: String, problem: String },
-    #[error("{path}, line {line}, is not valid TOML: {problem}")]
+    #[error(
+        "{path}, line {line}, is not valid TOML: {problem}. Write key = \"value\", with the quotes"
+    )]
     Toml { path: PathBuf, line: usize, problem: String },
     #[error("state-topic and probe-topic are both {0}: they must differ")]
     SameTopic(Topic),
@@ -75,6 +82,8 @@ pub enum Error {
     NoCluster,
     #[error("nothing to govern: pass --bootstrap-server HOST:PORT, --mm2-config or --connect-url")]
     NothingToGovern,
+    #[error(transparent)]
+    Endpoint(#[from] EndpointError),
     #[error(transparent)]
     File(#[from] file::FileError),
     #[error(transparent)]
@@ -123,7 +132,7 @@ impl Config {
         let from_file = self.command_config.as_deref().map(properties::load).transpose()?;
         let mut client = from_file.unwrap_or_default();
         if !self.bootstrap_server.is_empty() {
-            client.insert(BOOTSTRAP_SERVERS.into(), self.bootstrap_server.join(","));
+            client.insert(BOOTSTRAP_SERVERS.into(), self.bootstrap_server.iter().join(","));
         }
         Ok(client.contains_key(BOOTSTRAP_SERVERS).then_some(client))
     }
@@ -131,6 +140,11 @@ impl Config {
     /// For the commands that cannot do without that cluster.
     pub fn required_cluster(&self) -> Result<Properties, Error> {
         self.cluster()?.ok_or(Error::NoCluster)
+    }
+
+    /// That cluster's address and security, with its key and trust stores read.
+    pub fn endpoint(&self) -> Result<Endpoint, Error> {
+        Ok(Endpoint::from_properties(&self.required_cluster()?, None)?)
     }
 
     pub fn has_mirrors(&self) -> bool {

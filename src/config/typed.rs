@@ -19,9 +19,13 @@ where
     text(input)?.parse().map(Some).map_err(Error::custom)
 }
 
-/// From a second to a month.
 pub fn duration<'de, D: Deserializer<'de>, T: From<Duration>>(input: D) -> Result<T, D::Error> {
-    duration_in(input, Duration::from_secs(1)..=Duration::from_hours(31 * 24))
+    period(&text(input)?).map(T::from).map_err(Error::custom)
+}
+
+/// From a second to a month. Also serves as a clap value parser.
+pub fn period(text: &str) -> Result<Duration, String> {
+    within(text, Duration::from_secs(1)..=Duration::from_hours(31 * 24))
 }
 
 pub fn latency<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
@@ -32,13 +36,16 @@ pub fn duration_in<'de, D: Deserializer<'de>, T: From<Duration>>(
     input: D,
     range: RangeInclusive<Duration>,
 ) -> Result<T, D::Error> {
-    let text = text(input)?;
-    let span = parse_duration(&text).map_err(Error::custom)?;
+    within(&text(input)?, range).map(T::from).map_err(Error::custom)
+}
+
+fn within(text: &str, range: RangeInclusive<Duration>) -> Result<Duration, String> {
+    let span = parse_duration(text).map_err(|error| error.to_string())?;
     if range.contains(&span) {
-        return Ok(span.into());
+        return Ok(span);
     }
     let (least, most) = (show_duration(*range.start()), show_duration(*range.end()));
-    Err(Error::custom(format!("{text:?} is out of range: {least} to {most} is allowed")))
+    Err(format!("{text:?} is out of range: {least} to {most} is allowed"))
 }
 
 /// An array, or text with commas between the items.
@@ -50,18 +57,6 @@ where
     let texts = texts(input)?;
     let items = texts.iter().flat_map(|text| text.split(',')).map(str::trim);
     items.filter(|item| !item.is_empty()).map(|item| item.parse().map_err(Error::custom)).collect()
-}
-
-pub fn servers<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
-    let servers: Vec<String> = list(input)?;
-    let has_port = |server: &str| {
-        let (host, port) = server.rsplit_once(':').unwrap_or_default();
-        !host.is_empty() && !host.contains(' ') && port.parse::<u16>().is_ok()
-    };
-    match servers.iter().find(|server| !has_port(server)) {
-        Some(bad) => Err(Error::custom(format!("{bad:?} is not HOST:PORT, such as kafka-1:9092"))),
-        None => Ok(servers),
-    }
 }
 
 pub fn address<'de, D: Deserializer<'de>>(input: D) -> Result<Option<SocketAddr>, D::Error> {

@@ -4,18 +4,28 @@
 mod example;
 mod metrics;
 mod narrator;
+mod overview;
+mod publisher;
 mod server;
 mod status;
+mod table;
+mod text;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use narrator::Narrator;
+pub use overview::Overview;
+pub use publisher::publish;
 pub use server::{DEFAULT_ADDRESS, ListenError};
 pub use status::*;
+pub use table::Table;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{clock, units::Reading};
+use crate::{
+    clock,
+    units::{Reading, show_duration},
+};
 
 /// The status of the last tick.
 pub type Latest = watch::Receiver<Reading<Arc<Status>>>;
@@ -57,6 +67,10 @@ impl Reporter {
 /// Other people's text, unable to forge a line or steer a terminal.
 pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
+}
+
+fn show_seconds(seconds: f64) -> String {
+    Duration::try_from_secs_f64(seconds).map_or("-".into(), show_duration)
 }
 
 #[cfg(test)]

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use tracing::{info, warn};
 
-use super::{BrokerStatus, Status, printable};
-use crate::units::{Moment, show_duration};
+use super::{BrokerStatus, Status, printable, show_seconds};
+use crate::units::Moment;
 
 /// A state told this recently is not told again at once...
 const QUIET: Duration = Duration::from_secs(60);
@@ -64,7 +64,7 @@ impl Narrator {
 
 fn tell_of_broker(status: &Status, broker: &BrokerStatus) {
     let moves = status.moves_of(broker);
-    let shown = |seconds| tracing::field::display(show_duration(Duration::from_secs_f64(seconds)));
+    let shown = |seconds| tracing::field::display(show_seconds(seconds));
     let reason = status.reason_of(broker);
     info!(
         cluster = %broker.cluster,

@@ -119,6 +119,12 @@ impl Status {
         Some(&duty.cluster)
     }
 
+    /// The duties in this cluster that are not another instance's for now.
+    pub fn held_in(&self, cluster: &ClusterId) -> impl Iterator<Item = &Duty> {
+        let duties = self.instance.duties.iter();
+        duties.filter(move |duty| duty.cluster == *cluster && duty.role != Role::Standby)
+    }
+
     /// What sets this broker's pace.
     pub fn reason_of<'a>(&'a self, broker: &'a BrokerStatus) -> &'a Why {
         self.moves_of(broker).map_or(&broker.reason, |moves| &moves.reason)
