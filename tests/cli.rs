@@ -1,0 +1,212 @@
+//! The binary as a person meets it, with no cluster: settings, files and messages.
+
+use std::{collections::BTreeSet, fs, net::TcpListener, path::Path, process::Command};
+
+use itertools::Itertools;
+use regex::Regex;
+use tempfile::TempDir;
+
+const MANUAL: &str = include_str!("../docs/configuration.md");
+
+/// A directory to run flyball in, with nothing in its environment.
+struct Desk {
+    directory: TempDir,
+    variables: Vec<(&'static str, &'static str)>,
+}
+
+struct Outcome {
+    status: Option<i32>,
+    /// Both streams, with each run of spaces cut to one.
+    said: String,
+}
+
+impl Desk {
+    fn new() -> Self {
+        Self { directory: TempDir::new().unwrap(), variables: Vec::new() }
+    }
+
+    fn file(self, name: &str, content: impl AsRef<[u8]>) -> Self {
+        let path = self.directory.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+        self
+    }
+
+    fn variable(mut self, name: &'static str, value: &'static str) -> Self {
+        self.variables.push((name, value));
+        self
+    }
+
+    fn run(&self, arguments: &str) -> Outcome {
+        let mut flyball = Command::new(env!("CARGO_BIN_EXE_flyball"));
+        flyball.current_dir(&self.directory).env_clear().envs(self.variables.clone());
+        let output = flyball.args(arguments.split(' ')).output().unwrap();
+        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        let said = said.split(' ').filter(|word| !word.is_empty()).join(" ");
+        Outcome { status: output.status.code(), said }
+    }
+}
+
+impl Outcome {
+    #[track_caller]
+    fn exits(self, status: i32, saying: &[&str]) -> String {
+        assert_eq!(self.status, Some(status), "{}", self.said);
+        for phrase in saying {
+            assert!(self.said.contains(phrase), "{phrase:?} is not in:\n{}", self.said);
+        }
+        self.said
+    }
+}
+
+fn check_toml(text: impl AsRef<[u8]>) -> Outcome {
+    Desk::new().file("f.toml", text).run("check --bootstrap-server k:1 --config f.toml")
+}
+
+fn captures(pattern: &str, text: &str) -> BTreeSet<String> {
+    Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].into()).collect()
+}
+
+#[test]
+fn flags_win_over_variables_which_win_over_the_file() {
+    let file = "bootstrap-server = 'k:1'\nlatency = '1s'\nmax-rate = '1MB/s'\nprobe-topic = 'p'";
+    Desk::new()
+        .file("f.toml", format!("{file}\npark = true"))
+        .variable("FLYBALL_CONFIG", "f.toml")
+        .variable("FLYBALL_LATENCY", "2s")
+        .variable("FLYBALL_MAX_RATE", "400 Mbit/s")
+        .variable("FLYBALL_DRY_RUN", "true")
+        .variable("FLYBALL_STATE_TOPIC", "007")
+        .variable("FLYBALL_PROBE_TOPIC", "")
+        .run("check --latency 3s --park=false")
+        .exits(
+            0,
+            &[
+                "latency 3s",
+                "max-rate 50.0 MB/s",
+                "park false",
+                "dry-run true",
+                "state-topic 007",
+                "probe-topic p",
+                "bootstrap.servers k:1",
+            ],
+        );
+}
+
+#[test]
+fn a_wrong_flag_is_named_with_its_value_and_the_fix() {
+    for (flag, saying) in [
+        ("--latency 100", ["--latency: \"100\"", "100ms"]),
+        ("--latency 100m", ["--latency: \"100m\"", "1ms to 30s"]),
+        ("--max-rate 50Mb", ["--max-rate: \"50Mb\"", "50MB/s or 50Mbit/s"]),
+        ("--log-format xml", ["--log-format: \"xml\"", "`text` or `json`"]),
+        ("--listen 9469", ["--listen: \"9469\"", "IP:PORT"]),
+        ("--exclude-groups a(", ["--exclude-groups: \"a(\"", "regular expression"]),
+        ("--state-topic a/b", ["--state-topic: \"a/b\"", "letters"]),
+        ("--state-topic t --probe-topic t", ["both t", "must differ"]),
+        ("--bootstrap-server kafka", ["--bootstrap-server: `kafka`", "HOST:PORT"]),
+        ("--config none.toml", ["cannot read none.toml", "No such file"]),
+        ("--command-config /dev/zero", ["/dev/zero", "size limit of 1.0 MB"]),
+    ] {
+        Desk::new().run(&format!("check --bootstrap-server k:1 {flag}")).exits(2, &saying);
+    }
+    Desk::new().run("check").exits(2, &["--bootstrap-server", "--mm2-config"]);
+}
+
+#[test]
+fn a_wrong_key_or_value_in_the_file_is_named_with_its_place() {
+    for (text, saying) in [
+        ("latancy = '1s'", ["latancy in f.toml: no such setting", "`latency`"]),
+        ("latency = 100", ["latency in f.toml: \"100\"", "100ms"]),
+        ("park = 'maybe'", ["park in f.toml", "maybe"]),
+        ("\nlatency = 100ms", ["f.toml, line 2", "quotes"]),
+        ("[[time-window]]\npark = true", ["park in f.toml", "`hold-new-moves`"]),
+        ("[[time-window]]\nlatency = '1s'", ["in f.toml", "time-zone"]),
+        ("[[time-window]]\ntime-zone = 'Mars'", ["time-zone in f.toml: \"Mars\"", "Europe/Berlin"]),
+        ("[[time-window]]\ndays = 'mo-fr'", ["days in f.toml: \"mo-fr\"", "mon-fri"]),
+        ("[[time-window]]\nfrom = '8pm'", ["from in f.toml: \"8pm\"", "24-hour"]),
+    ] {
+        check_toml(text).exits(2, &saying);
+    }
+}
+
+#[test]
+fn a_misspelt_variable_is_refused_but_those_of_kubernetes_are_not() {
+    let pod = Desk::new()
+        .variable("FLYBALL_BOOTSTRAP_SERVER", "a:1, b:2")
+        .variable("FLYBALL_PORT", "tcp://127.0.0.1:9469")
+        .variable("FLYBALL_PORT_9469_TCP_ADDR", "127.0.0.1")
+        .variable("FLYBALL_SERVICE_HOST", "127.0.0.1")
+        .variable("FLYBALL_METRICS_SERVICE_PORT_HTTP", "9469");
+    pod.run("check").exits(0, &["a:1,b:2"]);
+    let typo = pod.variable("FLYBALL_MAXRATE", "hunter2").run("check");
+    assert!(!typo.exits(2, &["FLYBALL_MAXRATE: no such setting", "max-rate"]).contains("hunter2"));
+}
+
+#[test]
+fn a_file_saved_on_windows_means_the_same() {
+    let clean = check_toml("latency = '75ms'\n").exits(0, &["latency 75ms"]);
+    assert_eq!(check_toml("\u{feff}latency = '75ms'\r\n\r\n").exits(0, &[]), clean);
+    check_toml(b"\xff\xfel\0a\0").exits(2, &["save it as UTF-8"]);
+}
+
+#[test]
+fn client_properties_are_found_beside_the_file_and_their_secrets_are_hidden() {
+    let client = "bootstrap.servers=${env:BROKERS}\nssl.key.password=hunter2\nhunter3=\n";
+    let said = Desk::new()
+        .file("etc/f.toml", "command-config = 'client.properties'")
+        .file("etc/client.properties", client)
+        .variable("BROKERS", "k:1")
+        .run("check --config etc/f.toml")
+        .exits(0, &["bootstrap.servers k:1", "ssl.key.password (hidden)"]);
+    assert!(!said.contains("hunter"), "{said}");
+}
+
+#[test]
+fn every_example_is_valid() {
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("config");
+    let mut desk = Desk::new().variable("KAFKA_PASSWORD", "secret");
+    let mut names = Vec::new();
+    for entry in fs::read_dir(examples).unwrap().map(Result::unwrap) {
+        let name = entry.file_name().into_string().unwrap();
+        desk = desk.file(&name, fs::read(entry.path()).unwrap());
+        names.extend(name.ends_with(".toml").then_some(name));
+    }
+    assert!(names.len() >= 2);
+    for name in names {
+        desk.run(&format!("check --config {name}")).exits(0, &[]);
+    }
+    for example in captures("(?s)```toml\n(.*?)```", MANUAL) {
+        check_toml(example).exits(0, &[]);
+    }
+}
+
+#[test]
+fn the_manual_lists_exactly_the_keys_that_are_read() {
+    let keys_beside = |text| captures("`([a-z0-9-]+)`", &check_toml(text).exits(2, &["expected"]));
+    let read = &keys_beside("x = 1") | &keys_beside("[[time-window]]\nx = 1");
+    assert_eq!(captures(r"(?m)^\| `([a-z0-9-]+)` \|", MANUAL), read);
+}
+
+#[test]
+fn a_limit_must_expire() {
+    let limit = "limit 20MB/s --bootstrap-server k:1";
+    Desk::new().run(limit).exits(2, &["--for"]);
+    Desk::new().run(&format!("{limit} --for 30")).exits(2, &["no unit"]);
+    Desk::new().run(&format!("{limit} --for 365d")).exits(2, &["out of range"]);
+}
+
+#[test]
+fn a_cluster_that_does_not_answer_is_named() {
+    let mute = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = mute.local_addr().unwrap().to_string();
+    Desk::new().run(&format!("status --bootstrap-server {address}")).exits(1, &[&address]);
+}
+
+#[test]
+fn completions_and_man_pages_cover_the_commands() {
+    let desk = Desk::new();
+    desk.run("completions bash").exits(0, &["pause", "--bootstrap-server"]);
+    desk.run("man pages").exits(0, &[]);
+    let page = fs::read_to_string(desk.directory.path().join("pages/flyball-limit.1")).unwrap();
+    assert!(page.contains("How long the limit lasts"));
+}
