@@ -1,0 +1,70 @@
+# Prometheus alert rules for a scrape job named "flyball". docs/runbook.md has an entry for each.
+# Test them with:  promtool test rules deploy/alerts.test.yml
+groups:
+  - name: flyball
+    rules:
+      - alert: FlyballAbsent
+        expr: absent(up{job="flyball"} == 1)
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: No flyball instance answers
+          runbook: docs/runbook.md#flyballabsent
+
+      # The count of parked copies goes with its instance, so it is remembered until one is back.
+      - record: cluster_id:flyball_move_parked_partitions:last
+        expr: |
+          max by (cluster_id) (flyball_move_parked_partitions)
+          or 0 * max by (cluster_id) (flyball_role{scope="moves", role!="standby"} == 1)
+          or max by (cluster_id) (cluster_id:flyball_move_parked_partitions:last)
+
+      - alert: FlyballAbsentWithMovesParked
+        expr: |
+          cluster_id:flyball_move_parked_partitions:last > 0
+          unless on (cluster_id) flyball_role{scope="moves", role!="standby"} == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Moves are parked in {{ $labels.cluster_id }}, with nothing to unpark them
+          runbook: docs/runbook.md#flyballabsentwithmovesparked
+
+      - alert: FlyballNeedsAttention
+        expr: flyball_alerts > 0 or flyball_ready == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} reports a problem"
+          runbook: docs/runbook.md#flyballneedsattention
+
+      - alert: FlyballObjectiveMissed
+        expr: |
+          avg_over_time(flyball_broker_burn_ratio[5m]) > 2
+          and flyball_broker_delivered_bytes_per_second > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Live latency on broker {{ $labels.broker }} is over the objective during a copy
+          runbook: docs/runbook.md#flyballobjectivemissed
+
+      - alert: FlyballMoveStalled
+        expr: |
+          flyball_move_remaining_bytes >= flyball_move_remaining_bytes offset 5m
+          and flyball_move_delivered_bytes_per_second <= flyball_move_floor_bytes_per_second
+          and flyball_move_copying_partitions > 0
+          unless on (job, instance) flyball_overrides{kind="pause"} > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The moves of broker {{ $labels.broker }} are getting no closer to their end
+          runbook: docs/runbook.md#flyballmovestalled
+
+      - alert: FlyballThrottleIneffective
+        expr: |
+          avg_over_time(flyball_move_delivered_bytes_per_second[2m])
+            > 2 * avg_over_time(flyball_move_allowed_bytes_per_second[2m])
+          and on (job, instance) flyball_role{scope="moves", role="active"} == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Broker {{ $labels.broker }} copies at over twice the rate that it is allowed
+          runbook: docs/runbook.md#flyballthrottleineffective
