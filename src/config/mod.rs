@@ -1,6 +1,9 @@
 //! The operator's settings: flags over `FLYBALL_` variables over a TOML file.
 
+pub mod connector;
 pub mod file;
+mod flows;
+pub mod mm2;
 mod patterns;
 pub mod properties;
 mod sources;
@@ -8,12 +11,15 @@ mod time_window;
 pub mod typed;
 
 use std::{
+    collections::BTreeMap,
     net::SocketAddr,
     path::{Path, PathBuf},
     time::Duration,
 };
 
+pub use connector::{Definition, Error as DefinitionError, Runtime};
 use figment::Figment;
+pub use flows::{ConnectSettings, FlowSettings, LinkCapacity};
 use itertools::Itertools;
 pub use patterns::Patterns;
 pub use properties::Properties;
@@ -42,8 +48,11 @@ pub struct Config {
     pub dry_run: bool,
     #[serde(deserialize_with = "typed::list")]
     pub mm2_config: Vec<PathBuf>,
-    #[serde(deserialize_with = "typed::list")]
-    pub connect_url: Vec<String>,
+    #[serde(deserialize_with = "flows::urls")]
+    pub connect_url: Vec<reqwest::Url>,
+    pub connect: ConnectSettings,
+    pub flows: BTreeMap<String, FlowSettings>,
+    pub links: BTreeMap<String, LinkCapacity>,
     #[serde(deserialize_with = "typed::duration")]
     pub rpo: Option<Duration>,
     pub include_groups: Patterns,
@@ -101,6 +110,9 @@ impl Default for Config {
             dry_run: false,
             mm2_config: Vec::new(),
             connect_url: Vec::new(),
+            connect: ConnectSettings::default(),
+            flows: BTreeMap::new(),
+            links: BTreeMap::new(),
             rpo: None,
             include_groups: Patterns::default(),
             exclude_groups: Patterns::default(),
@@ -120,6 +132,9 @@ impl Config {
         let mut config: Self = sources.extract_lossy()?;
         anchor(&sources, "command-config", &mut config.command_config);
         anchor(&sources, "mm2-config", &mut config.mm2_config);
+        anchor(&sources, "connect", config.connect.paths());
+        anchor(&sources, "flows", config.flows.values_mut().flat_map(FlowSettings::paths));
+        config.check_flows()?;
         if config.state_topic == config.probe_topic {
             return Err(Error::SameTopic(config.state_topic));
         }

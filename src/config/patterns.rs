@@ -12,6 +12,19 @@ use super::typed;
 pub struct Patterns(Vec<(String, Regex)>);
 
 impl Patterns {
+    /// Fails with the first text that is not a regular expression.
+    pub fn new(texts: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, String> {
+        let compile = |text: String| match Regex::new(&format!("^(?:{text})$")) {
+            Ok(regex) => Ok((text, regex)),
+            Err(_) => Err(text),
+        };
+        texts.into_iter().map(Into::into).map(compile).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(text, _)| text.as_str())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -23,13 +36,9 @@ impl Patterns {
 
 impl<'de> Deserialize<'de> for Patterns {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let compile = |text: String| match Regex::new(&format!("^(?:{text})$")) {
-            Ok(regex) => Ok((text, regex)),
-            Err(_) => Err(Error::custom(format!(
-                "{text:?} is not a regular expression, such as \"billing-.*\""
-            ))),
-        };
-        typed::texts(input)?.into_iter().map(compile).collect::<Result<_, _>>().map(Self)
+        Self::new(typed::texts(input)?).map_err(|text| {
+            Error::custom(format!("{text:?} is not a regular expression, such as \"billing-.*\""))
+        })
     }
 }
 

@@ -2,10 +2,16 @@
 //!
 //! A broker lets bytes through while their average over the last 11 s is under the published
 //! value. Publishing the wanted rate itself would release, or withhold, 11 s worth of the change
-//! at once, and that burst would repeat as it left the window. So the shaper mirrors the window
-//! from measured bytes, and publishes the average it will hold after one more second at the wanted
-//! rate. That also cancels bursts that something else caused. Each write costs the broker 20 kB of
-//! log, so a value stands for as long as it delivers nearly what is wanted.
+//! at once, and that burst would repeat as it left the window. So the shaper keeps the total that
+//! an ideal token bucket would have let through by now, and publishes the value at which the
+//! broker's window admits just that total:
+//!
+//! ```text
+//! value = (ideal total now − measured total a window ago) / window
+//! ```
+//!
+//! That also cancels the echo of bursts that something else caused. Each write costs the broker
+//! 20 kB of log, so a value stands for as long as it admits nearly the right total.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -13,8 +19,16 @@ use crate::units::{Bytes, Moment, Rate, Reading};
 
 /// Eleven one-second samples, and on average half of a twelfth (`SampledStat`).
 pub const WINDOW: Duration = Duration::from_millis(11_500);
-/// How far ahead a published value has to hold: one tick.
-const HORIZON: Duration = Duration::from_secs(1);
+/// A broker never divides by less than one sample.
+const SAMPLE: Duration = Duration::from_secs(1);
+/// Unused allowance is kept this long: a fetcher with nothing else to do sleeps for a second.
+const CREDIT: Duration = Duration::from_millis(1250);
+/// Overshoot is paid back up to this much, which is more than one fetch response. The rest is
+/// forgiven, but slowly: at once, any error in the model would feed on itself.
+const DEBT: Bytes = Bytes::mib(12);
+/// How far the admitted total may stray from the ideal: some time at the wanted rate, plus the
+/// granularity of fetches.
+const TOLERANCE: (Duration, Bytes) = (Duration::from_millis(150), Bytes::mib(3));
 
 /// How a broker's window behaves after a pause.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,12 +44,33 @@ pub struct Shaper {
     start: Start,
     /// Running totals of the bytes through the gate, back to just before the window.
     totals: VecDeque<Reading<Bytes>>,
+    /// What the gate is taken to have delivered before the first reading.
+    earlier: Option<Rate>,
+    bucket: Option<Bucket>,
     published: Option<Rate>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Bucket {
+    at: Moment,
+    total: Bytes,
+    rate: Rate,
 }
 
 impl Shaper {
     pub fn new(start: Start) -> Self {
-        Self { start, totals: VecDeque::new(), published: None }
+        let earlier = (start == Start::Full).then_some(Rate::ZERO);
+        Self { start, totals: VecDeque::new(), earlier, bucket: None, published: None }
+    }
+
+    /// Takes over a gate that has been delivering `rate` for a while.
+    pub fn resume(&mut self, rate: Rate) {
+        self.earlier = Some(rate);
+    }
+
+    /// Drops unused allowance, so that the next transfer does not open with a burst.
+    pub fn forfeit(&mut self) {
+        self.bucket = None;
     }
 
     /// Takes a new reading of the running total of bytes that the gate counts.
@@ -43,9 +78,11 @@ impl Shaper {
         if self.totals.back().is_some_and(|last| last.at >= total.at) {
             return;
         }
-        if self.start == Start::Short && self.totals.front().is_some_and(|f| f.value == total.value)
+        let quiet = self.totals.front().filter(|first| first.value == total.value);
+        let emptied = |first: &Reading<Bytes>| total.at.since(first.at) >= WINDOW;
+        if self.start == Start::Short && quiet.is_some_and(|q| self.earlier.is_none() || emptied(q))
         {
-            self.totals.clear();
+            *self = Self { published: self.published, ..Self::new(self.start) };
         }
         self.totals.push_back(total);
         while self.totals.get(1).is_some_and(|next| total.at.since(next.at) > WINDOW) {
@@ -55,33 +92,44 @@ impl Shaper {
 
     /// The mean rate over the last `span` of readings.
     pub fn delivered(&self, span: Duration) -> Rate {
-        let (Some(first), Some(last)) = (self.totals.front(), self.totals.back()) else {
-            return Rate::ZERO;
-        };
-        let span = span.min(last.at.since(first.at));
+        let span = span.min(self.measured_span());
         self.bytes_in_last(span) / span
     }
 
     /// The value to publish now. It is never under `floor`, so it is safe if left forever.
     pub fn shape(&mut self, now: Moment, wanted: Rate, floor: Rate) -> Rate {
-        let value_for = |rate: Rate| self.value_for(now, rate).max(floor);
-        let slack = (wanted * 0.15).max(Rate::mb_per_second(0.5).min(wanted));
-        let tolerated = value_for(wanted.saturating_sub(slack * 1.5))..=value_for(wanted + slack);
+        let (ideal, window) = self.ideal(now, wanted);
+        let slack = (wanted * TOLERANCE.0 + TOLERANCE.1.min(wanted * SAMPLE)) / window;
+        let tolerated = ideal.saturating_sub(slack).max(floor)..=ideal.max(floor) + slack;
         let standing = self.published.filter(|value| tolerated.contains(value));
-        *self.published.insert(standing.unwrap_or(value_for(wanted)))
+        *self.published.insert(standing.unwrap_or(ideal.max(floor)))
     }
 
-    fn value_for(&self, now: Moment, rate: Rate) -> Rate {
-        let (Some(first), Some(last)) = (self.totals.front(), self.totals.back()) else {
-            return rate;
-        };
-        // Bytes since the last reading are unknown, so they count as delivered at `rate` too.
-        let ahead = (now.since(last.at) + HORIZON).min(WINDOW);
-        let behind = match self.start {
-            Start::Short => last.at.since(first.at).min(WINDOW - ahead),
-            Start::Full => WINDOW - ahead,
-        };
-        (self.bytes_in_last(behind) + rate * ahead) / (behind + ahead)
+    /// The exact value until the next call, and the length of the window that it divides by.
+    fn ideal(&mut self, now: Moment, wanted: Rate) -> (Rate, Duration) {
+        let Some(&last) = self.totals.back() else { return (wanted, SAMPLE) };
+        let unread = now.since(last.at).min(SAMPLE);
+        let measured = last.value + self.bucket.map_or(Rate::ZERO, |bucket| bucket.rate) * unread;
+        let step = self.bucket.map_or(Duration::ZERO, |bucket| now.since(bucket.at));
+        let total = self.bucket.map_or(measured, |bucket| bucket.total + bucket.rate * step);
+        let forgiven = measured.saturating_sub(total + DEBT) / WINDOW * step.min(WINDOW);
+        let total = (total + forgiven).min(measured + wanted * CREDIT);
+        self.bucket = Some(Bucket { at: now, total, rate: wanted });
+
+        let horizon = step.clamp(SAMPLE / 8, SAMPLE);
+        let longest = WINDOW - unread - horizon;
+        let behind = self.measured_span().min(longest);
+        let assumed = if self.earlier.is_some() { longest - behind } else { Duration::ZERO };
+        // A window shorter than one sample is filled up at the wanted rate.
+        let horizon = horizon.max(SAMPLE.saturating_sub(assumed + behind + unread));
+        let window = assumed + behind + unread + horizon;
+        let before = self.earlier.unwrap_or_default() * assumed + self.bytes_in_last(behind);
+        ((before + total + wanted * horizon).saturating_sub(last.value) / window, window)
+    }
+
+    fn measured_span(&self) -> Duration {
+        let ends = self.totals.front().zip(self.totals.back());
+        ends.map_or(Duration::ZERO, |(first, last)| last.at.since(first.at))
     }
 
     fn bytes_in_last(&self, span: Duration) -> Bytes {

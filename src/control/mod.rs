@@ -3,4 +3,5 @@
 pub mod budget;
 pub mod gate;
 pub mod lag;
+pub mod mirrors;
 pub mod policy;

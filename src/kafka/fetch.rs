@@ -31,19 +31,19 @@ pub(super) struct Fetched {
 
 impl Client {
     /// The committed records from `offset` to the end of its batch. Empty at the end of the log,
-    /// and for a batch that was aborted or only ends a transaction.
+    /// and for a batch that was aborted or only ends a transaction. With the offset after it.
     pub async fn records_at(
         &self,
         leader: BrokerId,
         partition: &Partition,
         offset: i64,
-    ) -> Result<Vec<Record>> {
+    ) -> Result<(Vec<Record>, i64)> {
         let positions = Positions::from([(partition.clone(), offset)]);
         // A broker sends the first batch whole, however small the limit.
         let request = request(&positions, Duration::ZERO, 1);
         let reply = self.send(Route::Broker(leader), &request).await;
         let fetched = outcomes(&positions, reply).pop_first().expect("each partition has a result");
-        Ok(fetched.1?.records)
+        fetched.1.map(|fetched| (fetched.records, fetched.next))
     }
 }
 

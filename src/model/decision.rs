@@ -8,7 +8,9 @@ use std::{
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, ClusterId, GroupId, Limit, Node, Partition, Scope, Side};
+use super::{
+    BrokerId, ClusterId, FlowId, FlowReport, GroupId, Limit, Node, Partition, Scope, Side,
+};
 use crate::units::{Bytes, Rate};
 
 /// The whole desired state, and the reasons for it.
@@ -19,6 +21,7 @@ pub struct Decision {
     pub headroom: BTreeMap<Node, Headroom>,
     /// The brokers that take part in a move.
     pub pacing: BTreeMap<BrokerId, Pacing>,
+    pub flows: BTreeMap<FlowId, FlowReport>,
 }
 
 /// Every setting that one scope should hold. What it held before and is not here is put back.

@@ -1,6 +1,8 @@
 //! The plain data that passes between the stages. Nothing here does I/O.
 
 mod decision;
+mod flow;
+mod flow_report;
 mod ids;
 mod observation;
 mod overrides;
@@ -9,6 +11,8 @@ mod settings;
 mod topology;
 
 pub use decision::*;
+pub use flow::*;
+pub use flow_report::*;
 pub use ids::*;
 pub use observation::*;
 pub use overrides::*;

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{BrokerId, ClusterId, GroupId, Partition, Reassignments, Settings, Topology};
+use super::{
+    BrokerId, ClusterId, FlowId, FlowObservation, GroupId, Partition, Reassignments, Settings,
+    Topology,
+};
 use crate::units::{Bytes, Moment, Rate, Reading};
 
 #[derive(Clone, Debug, Default)]
@@ -16,6 +19,8 @@ pub struct Observation {
     pub clusters: BTreeMap<ClusterId, ClusterObservation>,
     /// The cluster whose moves this instance governs now.
     pub moves: Option<ClusterId>,
+    /// The flows that this instance governs now.
+    pub flows: BTreeMap<FlowId, FlowObservation>,
 }
 
 #[derive(Clone, Debug, Default)]

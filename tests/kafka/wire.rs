@@ -112,7 +112,7 @@ async fn reads_what_it_writes_in_every_codec(kafka: &Cluster, client: &Client) {
         let offsets = client.offsets(&topology, &partitions, position).await.complete().unwrap();
         assert_eq!(Vec::from_iter(offsets.into_values()), expected);
     }
-    let first = client.records_at(ONE, &partitions[0], 3).await.unwrap();
+    let (first, _) = client.records_at(ONE, &partitions[0], 3).await.unwrap();
     assert_eq!(values(&first), ["b"]);
     assert!(first[0].timestamp.is_some());
 

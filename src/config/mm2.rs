@@ -1,0 +1,206 @@
+//! Reads `mm2.properties` as MirrorMaker does in dedicated mode (`MirrorMakerConfig`).
+
+use std::path::Path;
+
+use itertools::Itertools;
+
+use super::{
+    Config, Properties,
+    connector::{Definition, Error, Runtime, under},
+    properties,
+};
+
+const CONNECTOR: &str = "MirrorSourceConnector";
+/// The connector settings that may stand at the top of the file, for every flow.
+const COMMON: [&str; 9] = [
+    "tasks.max",
+    "topics",
+    "errors.tolerance",
+    "replication.policy",
+    "offset-syncs.topic.location",
+    "offset.lag.max",
+    "emit.",
+    "replication.factor",
+    "refresh.topics",
+];
+/// The client settings that may stand there, for every cluster.
+const CLIENT: [&str; 4] = ["bootstrap.servers", "security.protocol", "ssl.", "sasl."];
+
+/// The flows that the file enables.
+pub fn load(path: &Path, config: &Config) -> Result<Vec<Definition>, Error> {
+    let file = properties::load(path)?;
+    let clusters = file.get("clusters").ok_or_else(|| Error::NoClusters(path.into()))?;
+    let aliases = clusters.split(',').map(str::trim).filter(|alias| !alias.is_empty()).unique();
+    let pairs = aliases.permutations(2).map(|pair| (pair[0], pair[1]));
+    let is_enabled = |(source, target): &(&str, &str)| {
+        let enabled = file.get(&format!("{source}->{target}.enabled"));
+        enabled.is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    };
+    let flows =
+        pairs.filter(is_enabled).map(|(source, target)| flow(&file, source, target, config));
+    let flows: Vec<_> = flows.try_collect()?;
+    if flows.is_empty() { Err(Error::NoFlows(path.into())) } else { Ok(flows) }
+}
+
+fn flow(
+    file: &Properties,
+    source: &str,
+    target: &str,
+    config: &Config,
+) -> Result<Definition, Error> {
+    let id = format!("{source}->{target}");
+    let mut connector = starting_with(file, &COMMON);
+    for (side, alias) in [("source", source), ("target", target)] {
+        connector.insert(format!("{side}.cluster.alias"), alias.into());
+        connector.extend(cluster(file, alias).into_iter().map(|(key, value)| {
+            let of_client = ["consumer", "producer", "admin"].iter().any(|it| key.starts_with(it));
+            (
+                if of_client { format!("{side}.{key}") } else { format!("{side}.cluster.{key}") },
+                value,
+            )
+        }));
+    }
+    connector.insert("name".into(), CONNECTOR.into());
+    connector.extend(under(file, &format!("{id}.")));
+
+    let mut worker = cluster(file, target);
+    worker.extend(starting_with(file, &["config.storage", "status.storage"]));
+    let topic = |key: &str, kind: &str| {
+        let default = format!("mm2-{kind}.{source}.internal");
+        worker.get(key).unwrap_or(&default).as_str().into()
+    };
+    let runtime = Runtime::Dedicated {
+        configs: topic("config.storage.topic", "configs"),
+        statuses: topic("status.storage.topic", "status"),
+    };
+    Definition::new(id.as_str().into(), connector, &worker, runtime, config)
+}
+
+fn cluster(file: &Properties, alias: &str) -> Properties {
+    let mut settings = starting_with(file, &CLIENT);
+    settings.extend(under(file, &format!("{alias}.")));
+    settings
+}
+
+fn starting_with(file: &Properties, prefixes: &[&str]) -> Properties {
+    let wanted = file.iter().filter(|(key, _)| prefixes.iter().any(|it| key.starts_with(it)));
+    wanted.map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::FetchOnly;
+
+    const CLUSTERS: &str = "clusters = A, B, C
+        A.bootstrap.servers = a:1\nB.bootstrap.servers = b:1\nC.bootstrap.servers = c:1\n";
+
+    fn try_flows(text: &str) -> Result<Vec<Definition>, Error> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        load(file.path(), &Config::default())
+    }
+
+    fn only(settings: &str) -> Definition {
+        let flows = try_flows(&format!("{CLUSTERS}A->B.enabled = true\n{settings}")).unwrap();
+        flows.into_iter().exactly_one().ok().unwrap()
+    }
+
+    #[test]
+    fn a_plain_flow_has_kafkas_names() {
+        let found = only("");
+        assert_eq!(
+            (found.source.to_string(), found.target.to_string()),
+            ("a:1".into(), "b:1".into())
+        );
+        assert_eq!(
+            found.flow.producer.client_id.of_task(1),
+            "connector-producer-MirrorSourceConnector-1"
+        );
+        assert_eq!(
+            found.flow.consumer.client_id.of_task(1),
+            "A->B|MirrorSourceConnector-1|replication-consumer"
+        );
+        assert_eq!(found.target_topic(&"orders".into()).as_str(), "A.orders");
+        assert_eq!(
+            (found.syncs.as_str(), found.syncs_at_target),
+            ("mm2-offset-syncs.B.internal", false)
+        );
+        assert!(found.would_mirror("orders") && found.would_mirror("heartbeats"));
+        assert!(!found.would_mirror("B.orders") && !found.would_mirror("__consumer_offsets"));
+    }
+
+    #[test]
+    fn policies_and_separators_rename_topics() {
+        let identity =
+            "replication.policy.class=org.apache.kafka.connect.mirror.IdentityReplicationPolicy";
+        for (settings, orders, heartbeats, syncs) in [
+            (identity, "orders", "A.heartbeats", "mm2-offset-syncs.B.internal"),
+            (
+                "replication.policy.separator=_",
+                "A_orders",
+                "A_heartbeats",
+                "mm2-offset-syncs_B_internal",
+            ),
+            (
+                "offset-syncs.topic.location=target",
+                "A.orders",
+                "A.heartbeats",
+                "mm2-offset-syncs.A.internal",
+            ),
+            (
+                "replication.policy.separator=\nA->B.source.cluster.alias=
+                 replication.policy.internal.topic.separator.enabled=false",
+                "orders",
+                "heartbeats",
+                "mm2-offset-syncs.B.internal",
+            ),
+        ] {
+            let found = only(settings);
+            assert_eq!(found.target_topic(&"orders".into()).as_str(), orders);
+            assert_eq!(found.target_topic(&"heartbeats".into()).as_str(), heartbeats);
+            assert_eq!(found.syncs.as_str(), syncs);
+        }
+    }
+
+    #[test]
+    fn overridden_ids_and_logins_are_followed() {
+        let found = only(
+            "A.consumer.client.id=dr\nB.producer.client.id=one
+             A.consumer.sasl.jaas.config=x.PlainLoginModule required username=\"ada\" password=\"p\";
+             A.consumer.security.protocol=SASL_PLAINTEXT",
+        );
+        assert!(found.flow.consumer.client_id.of_task(0).starts_with("dr|A->B|"));
+        assert_eq!(found.flow.consumer.user.as_deref(), Some("ada"));
+        assert_eq!(found.flow.producer.client_id.of_task(3), "one");
+        assert_eq!(found.flow.producer.user.as_deref(), Some("ANONYMOUS"));
+        assert_eq!(found.flow.fetch_only, Some(FetchOnly::SharesIdWithHeartbeats));
+    }
+
+    #[test]
+    fn a_producer_that_can_drop_records_gets_no_quota() {
+        let (tolerant, finite) =
+            ("errors.tolerance=all\n", "B.producer.delivery.timeout.ms=120000\n");
+        assert_eq!(only(tolerant).flow.fetch_only, None);
+        assert_eq!(only(finite).flow.fetch_only, None);
+        assert_eq!(
+            only(&[tolerant, finite].concat()).flow.fetch_only,
+            Some(FetchOnly::DropsRecords)
+        );
+    }
+
+    #[test]
+    fn a_file_that_cannot_be_governed_is_refused_with_the_cause() {
+        let enabled = format!("{CLUSTERS}A->B.enabled=true\n");
+        for (text, cause) in [
+            ("bootstrap.servers=a:1".into(), "has no `clusters`"),
+            (CLUSTERS.into(), "enables no flow"),
+            (format!("{enabled}tasks.max=many"), "tasks.max"),
+            (format!("{enabled}B.bootstrap.servers=b"), "its target cluster"),
+            (format!("{enabled}emit.offset-syncs.enabled=false"), "emit.offset-syncs.enabled"),
+        ] {
+            let refusal = try_flows(&text).err().unwrap().to_string();
+            assert!(refusal.contains(cause), "{refusal}");
+        }
+    }
+}

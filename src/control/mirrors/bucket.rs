@@ -1,0 +1,240 @@
+//! One client id's quota: a single value, which every broker enforces against its own window.
+//!
+//! A client that is over its quota Q is muted for bytesInWindow / Q - W, and nothing ends a mute
+//! early. So every cut is bounded by the bytes measured on the busiest broker.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use derive_more::AddAssign;
+
+use super::pacer::Mode;
+use crate::{
+    control::gate::{Shaper, Start, WINDOW},
+    model::{BrokerId, ClusterId, QuotaEntity, QuotaKind},
+    units::{Bytes, Moment, Rate, Reading},
+};
+
+/// No quota is lower: it passes a full producer batch several times a second.
+const LEAST: Rate = Rate::mb_per_second(0.05);
+/// The longest mute that a cut may cause.
+const CUT_MUTE: Duration = Duration::from_secs(2);
+/// A fetch that does not fit in the window is refused, and mutes for up to its size over the quota.
+const FETCH_MUTE: Duration = Duration::from_millis(4500);
+/// A fetch quota that only backs up a producer quota is this much looser, so that one binds.
+const BACKUP_SLACK: f64 = 1.25;
+/// Request headers count against a quota, and are not seen in the log.
+const OVERHEAD: f64 = 1.01;
+/// A steady quota is lowered once it has been twice too high for this long.
+const LOWER_AFTER: Duration = Duration::from_secs(30);
+/// Blind, a paced quota holds for this long and then loses this share a second.
+const HOLD: Duration = Duration::from_secs(15);
+const EASE: f64 = 0.02;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BucketId {
+    pub cluster: ClusterId,
+    pub kind: QuotaKind,
+    pub client_id: String,
+}
+
+/// What each broker charged during the `step` up to `at`. `None` is a broker not yet chosen.
+#[derive(Debug)]
+pub struct Passed {
+    pub at: Moment,
+    pub step: Duration,
+    pub bytes: BTreeMap<Option<BrokerId>, Bytes>,
+}
+
+/// What flows ask of a bucket.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub entity: QuotaEntity,
+    pub role: Role,
+    pub mode: Mode,
+    pub needs: BTreeMap<Option<BrokerId>, Need>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Role {
+    Produce,
+    Fetch { backs_up: bool, largest_batch: Bytes, largest_fetch: Bytes },
+}
+
+/// What should pass one broker.
+#[derive(Clone, Copy, Debug, Default, AddAssign)]
+pub struct Need {
+    pub wanted: Rate,
+    pub floor: Rate,
+    /// A rate that can be left unattended.
+    pub safe: Rate,
+    /// The size of one fetch.
+    pub fetch: Bytes,
+}
+
+#[derive(Debug, Default)]
+pub struct Bucket {
+    windows: BTreeMap<Option<BrokerId>, Window>,
+    counted_at: Moment,
+    /// The value in force, and when it was last confirmed.
+    published: Option<Reading<Rate>>,
+    /// The steady value, and when it was last about right.
+    steady: Option<Reading<Rate>>,
+    /// Since when far more has passed than the value allows.
+    overrun_since: Option<Moment>,
+}
+
+/// One broker's window.
+#[derive(Debug)]
+struct Window {
+    total: Bytes,
+    shaper: Shaper,
+}
+
+impl Window {
+    /// For a client that ran at the rate `before` until `start`.
+    fn new(start: Moment, before: Rate) -> Self {
+        let mut shaper = Shaper::new(Start::Full);
+        shaper.resume(before);
+        shaper.record(Reading { at: start, value: Bytes::ZERO });
+        Self { total: Bytes::ZERO, shaper }
+    }
+}
+
+impl Need {
+    pub fn scaled(self, by: f64) -> Self {
+        Self { wanted: self.wanted * by, floor: self.floor * by, safe: self.safe * by, ..self }
+    }
+}
+
+impl Claim {
+    /// Flows that share a bucket get the sum of their needs.
+    pub fn joined(mut self, other: Option<Self>) -> Self {
+        let Some(other) = other else { return self };
+        self.mode = self.mode.max(other.mode);
+        for (broker, need) in other.needs {
+            *self.needs.entry(broker).or_default() += need;
+        }
+        self
+    }
+
+    /// The quota that gives the busiest broker this part of its need.
+    fn value_for(&self, part: fn(&Need) -> Rate) -> Rate {
+        let values = self.needs.values().map(|need| match self.role {
+            Role::Produce => part(need),
+            Role::Fetch { backs_up, .. } => {
+                let slack = if backs_up { BACKUP_SLACK } else { 1.0 };
+                (part(need) * slack).max(self.fetch(need) / FETCH_MUTE)
+            }
+        });
+        values.fold(LEAST, Rate::max)
+    }
+
+    fn fetch(&self, need: &Need) -> Bytes {
+        match self.role {
+            Role::Produce => Bytes::ZERO,
+            Role::Fetch { largest_batch, largest_fetch, .. } => {
+                need.fetch.min(largest_fetch).max(largest_batch)
+            }
+        }
+    }
+}
+
+impl Bucket {
+    pub fn count(&mut self, passed: Passed) {
+        // A client that was already running has filled its window. To take that as empty could
+        // mute it for a minute.
+        let was_unwatched = self.windows.is_empty() && self.published.is_none();
+        let start = Moment(passed.at.0.saturating_sub(passed.step));
+        self.counted_at = passed.at;
+        for (&broker, &bytes) in &passed.bytes {
+            let before = if was_unwatched { bytes / passed.step } else { Rate::ZERO };
+            self.windows.entry(broker).or_insert_with(|| Window::new(start, before));
+        }
+        for (broker, window) in &mut self.windows {
+            let bytes = passed.bytes.get(broker).copied().unwrap_or_default();
+            window.total += Bytes((bytes.0 as f64 * OVERHEAD) as u64);
+            window.shaper.record(Reading { at: passed.at, value: window.total });
+        }
+    }
+
+    /// The value to publish, if any.
+    pub fn settle(&mut self, now: Moment, claim: &Claim) -> Option<Rate> {
+        let floor = claim.value_for(|need| need.floor);
+        let value = match claim.mode {
+            Mode::Boosted => None,
+            Mode::Blind => self.eased(now, claim),
+            Mode::Resting | Mode::Loose => Some(self.steady(now, claim).max(self.gentlest_cut())),
+            Mode::Paced => Some(self.shaped(now, claim).max(self.gentlest_cut()).max(floor)),
+        };
+        if claim.mode != Mode::Paced {
+            self.windows.values_mut().for_each(|window| window.shaper.forfeit());
+        }
+        self.published = value.map(|value| Reading { at: now, value });
+        let overrun = value.is_some_and(|value| self.busiest() > value * 1.5);
+        self.overrun_since = overrun.then(|| self.overrun_since.unwrap_or(now));
+        value
+    }
+
+    pub fn value(&self) -> Option<Rate> {
+        self.published.map(|published| published.value)
+    }
+
+    /// A flow that is catching up would flood if its quota were taken away.
+    pub fn on_stop(&self, claim: &Claim) -> Option<Rate> {
+        let safe = claim.value_for(|need| need.safe).max(self.gentlest_cut());
+        (claim.mode != Mode::Resting).then_some(safe)
+    }
+
+    /// Whether it has been overrun for longer than a window could explain.
+    pub fn is_ignored(&self, now: Moment) -> bool {
+        self.overrun_since.is_some_and(|since| now.since(since) > WINDOW)
+    }
+
+    fn busiest(&self) -> Rate {
+        self.windows.values().map(|it| it.shaper.delivered(WINDOW)).max().unwrap_or_default()
+    }
+
+    /// The lowest value that mutes only briefly.
+    fn gentlest_cut(&self) -> Rate {
+        let least = self.busiest() * WINDOW / (WINDOW + CUT_MUTE);
+        least.min(self.value().unwrap_or(Rate::MAX))
+    }
+
+    fn steady(&mut self, now: Moment, claim: &Claim) -> Rate {
+        let needed = claim.value_for(|need| need.wanted.max(need.floor));
+        let kept = self.steady.and_then(|steady| match needed / steady.value {
+            1.1.. => None,
+            0.5.. => Some(Reading { at: now, ..steady }),
+            _ => steady.fresh(now, LOWER_AFTER).map(|_| steady),
+        });
+        self.steady.insert(kept.unwrap_or(Reading { at: now, value: needed })).value
+    }
+
+    fn shaped(&mut self, now: Moment, claim: &Claim) -> Rate {
+        self.steady = None;
+        let values = claim.needs.iter().map(|(broker, need)| {
+            let window = self.windows.get_mut(broker);
+            let ramp = window.map_or(need.wanted, |it| it.shaper.shape(now, need.wanted, LEAST));
+            // A fetch passes whole or not at all, so the window needs room for one more.
+            let room = claim.fetch(need) / WINDOW;
+            match claim.role {
+                Role::Produce => ramp,
+                Role::Fetch { backs_up: true, .. } => ramp * BACKUP_SLACK + room,
+                Role::Fetch { backs_up: false, .. } => (ramp + room).min(ramp.max(need.wanted)),
+            }
+        });
+        let value = values.max().unwrap_or_default();
+        // Bytes that this quota does not govern must not drag it up after them.
+        let ceiling = claim.value_for(|need| need.wanted) * 1.5;
+        value.min(self.value().map_or(Rate::MAX, |standing| standing.max(ceiling)))
+    }
+
+    fn eased(&self, now: Moment, claim: &Claim) -> Option<Rate> {
+        let published = self.published?;
+        if self.steady.is_some() || now.since(self.counted_at) < HOLD {
+            return Some(published.value);
+        }
+        let eased = published.value * (1.0 - EASE).powf(now.since(published.at).as_secs_f64());
+        Some(eased.max(claim.value_for(|need| need.safe)).min(published.value))
+    }
+}

@@ -1,0 +1,186 @@
+//! Says what holds a flow back.
+
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+
+use itertools::Itertools;
+
+use super::{
+    bucket::{Bucket, BucketId},
+    pacer::{Mode, Pacer},
+};
+use crate::{
+    control::budget::Resource,
+    model::{Concern, Diagnosis, FlowReport, Lag, Limit, TaskState, Topic},
+    units::Rate,
+};
+
+const WORST_TOPICS: usize = 10;
+/// Heartbeats are sent every second.
+const HEARTBEATS_STOPPED: Duration = Duration::from_secs(15);
+/// A cluster is the slow one when it answers this much later, and three times later, than the other.
+const SLOW_ANSWER: Duration = Duration::from_millis(10);
+/// Records that wait this long in the producer show that it is the slow leg.
+const SLOW_PRODUCER: Duration = Duration::from_secs(1);
+
+impl Pacer {
+    pub fn report(
+        &self,
+        buckets: &BTreeMap<BucketId, Bucket>,
+        sharer: Option<&Self>,
+    ) -> FlowReport {
+        let policy = &self.flow().policy;
+        let progress = self.gauge.progress();
+        let fresh = progress.filter(|_| !self.is_blind());
+        let own = self.own(buckets);
+        let ignored = own.iter().find(|(_, bucket)| bucket.is_ignored(self.now));
+        let mut concerns = self.alarms();
+        concerns.extend(ignored.map(|(limit, _)| Concern::QuotaIgnored(limit.clone())));
+        concerns.extend(self.notes(sharer));
+        let quota = |(limit, bucket): &(Limit, &Bucket)| Some((limit.clone(), bucket.value()?));
+        FlowReport {
+            diagnosis: self.diagnosis(),
+            concerns,
+            priority: policy.priority,
+            rpo: policy.rpo,
+            lag: fresh.map(|progress| progress.lag),
+            critical_lag: fresh.and_then(|progress| progress.critical),
+            worst_topics: fresh.map(|progress| worst(&progress.topics)).unwrap_or_default(),
+            eta: self.eta(),
+            tasks: self.seen.tasks.len(),
+            ingest: self.gauge.ingest,
+            delivered: self.gauge.delivered,
+            allowed: if self.mode() == Mode::Resting { self.baseline() } else { self.grant.rate },
+            floor: self.floor(),
+            terms: self.terms,
+            expansion: self.gauge.expansion(),
+            quotas: own.iter().filter_map(quota).collect(),
+            quota_confirmed: self.quota_confirmed && ignored.is_none(),
+            boosted_until: self.records.boosted_until(self.wall),
+            retention_left: progress.and_then(|progress| progress.retention_left),
+            lost_records: progress.map_or(0, |progress| progress.lost),
+            heartbeat_age: self.heartbeat_age(),
+            clock_skew: progress.and_then(|progress| progress.clock_skew),
+            worker: self.seen.worker.clone().and_then(Result::ok),
+        }
+    }
+
+    fn own<'a>(&self, buckets: &'a BTreeMap<BucketId, Bucket>) -> Vec<(Limit, &'a Bucket)> {
+        let clients = self.kinds().iter().cartesian_product(0..self.task_count());
+        let found = clients.filter_map(|(&kind, task)| {
+            let bucket = buckets.get(&self.bucket(kind, task))?;
+            Some((Limit::Quota(self.entity(kind, task).entity, kind), bucket))
+        });
+        found.dedup_by(|one, next| one.0 == next.0).collect()
+    }
+
+    pub fn eta(&self) -> Option<Duration> {
+        let drain = self.gauge.delivered.saturating_sub(self.gauge.ingest);
+        let moving = self.behind_since.is_some() && !self.is_blind() && !self.is_stalled();
+        self.gauge.lag().bytes.time_at(drain).filter(|_| moving && drain > Rate::new(1000.0))
+    }
+
+    fn heartbeat_age(&self) -> Option<Duration> {
+        let last = self.gauge.last.as_ref()?;
+        Some(last.at.since(last.value.heartbeat?))
+    }
+
+    fn heartbeats_stopped(&self) -> bool {
+        self.heartbeat_age().is_some_and(|age| age > HEARTBEATS_STOPPED)
+    }
+
+    fn failed_task(&self) -> Option<u32> {
+        (0..).zip(&self.seen.tasks).find(|(_, state)| **state == TaskState::Failed).map(|it| it.0)
+    }
+
+    fn is_running(&self) -> bool {
+        self.seen.tasks.contains(&TaskState::Running)
+    }
+
+    fn diagnosis(&self) -> Diagnosis {
+        if self.failed_task().is_some() {
+            Diagnosis::TaskFailed
+        } else if self.is_blind() {
+            Diagnosis::Unknown
+        } else if self.is_stalled() || self.heartbeats_stopped() {
+            Diagnosis::Stalled
+        } else if self.behind_since.is_none() {
+            Diagnosis::CaughtUp
+        } else if !self.is_running() {
+            Diagnosis::Stalled
+        } else if self.mode() == Mode::Loose {
+            self.slow_part()
+        } else if matches!(self.grant.limited_by, Some(Resource::Link(_))) {
+            Diagnosis::LinkBudget
+        } else if self.yielding {
+            Diagnosis::HeldBack
+        } else {
+            Diagnosis::CatchingUp
+        }
+    }
+
+    /// For a flow that does not use its quota.
+    fn slow_part(&self) -> Diagnosis {
+        let (source, target) = self.gauge.round_trips;
+        let is_slower = |one: Duration, other: Duration| one > (other * 3).max(other + SLOW_ANSWER);
+        let worker = self.seen.worker.as_ref().and_then(|metrics| metrics.as_ref().ok());
+        let in_producer =
+            worker.and_then(|it| Some(it.replication_latency?.saturating_sub(it.record_age?)));
+        let lagging: u32 = self.gauge.routes.values().map(|traffic| traffic.strand.lagging).sum();
+        match in_producer {
+            Some(wait) if wait > SLOW_PRODUCER => Diagnosis::ProduceLegSlow,
+            None if is_slower(target, source) => Diagnosis::ProduceLegSlow,
+            _ if is_slower(source, target) => Diagnosis::ConsumeLegSlow,
+            _ if lagging > self.task_count() => Diagnosis::TooFewTasks,
+            Some(_) => Diagnosis::ConsumeLegSlow,
+            // With one request in flight, the producer is the narrower leg by default.
+            None => Diagnosis::ProduceLegSlow,
+        }
+    }
+
+    /// What is wrong now, worst first.
+    fn alarms(&self) -> Vec<Concern> {
+        let policy = &self.flow().policy;
+        let progress = self.gauge.progress();
+        let late = self.time_left().is_some_and(|left| self.eta().is_none_or(|eta| eta > left));
+        let critical = progress.and_then(|progress| progress.critical).unwrap_or_default();
+        let held_together = critical.age > policy.rpo && critical.bytes < self.gauge.lag().bytes;
+        let missing = self.seen.worker.clone().and_then(Result::err);
+        [
+            progress.filter(|progress| progress.lost > 0).map(|_| Concern::RecordsLost),
+            progress.and_then(|progress| progress.retention_left).map(|_| Concern::RetentionNear),
+            (self.gauge.lag().age > policy.rpo).then_some(Concern::RpoMissed),
+            policy.catch_up_within.filter(|_| late).map(Concern::DeadlineAtRisk),
+            self.failed_task().map(Concern::TaskFailed),
+            (progress.is_some() && !self.is_running()).then_some(Concern::NotRunning),
+            self.heartbeats_stopped().then_some(Concern::HeartbeatsStopped),
+            self.seen.trouble.clone().map(Concern::Unreadable),
+            self.records.fault.as_ref().map(|fault| Concern::Unreadable(fault.to_string())),
+            missing.map(Concern::MetricsMissing),
+            held_together.then_some(Concern::CriticalTopicsLag),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+
+    /// How it is governed, where that is not the usual way.
+    fn notes(&self, sharer: Option<&Self>) -> impl Iterator<Item = Concern> {
+        let flow = self.flow();
+        let shadows = self.kinds().iter().filter_map(|&kind| self.entity(kind, 0).shadow).dedup();
+        let shared = sharer.map(|other| {
+            let prefix = if flow.dedicated { format!("{}.", flow.id) } else { String::new() };
+            let by = format!("{prefix}producer.override.client.id={}", flow.id);
+            Concern::SharedQuota { with: other.flow().id.clone(), by }
+        });
+        let raised =
+            self.records.raised.map(|it| Concern::TasksRaised { from: it.from, to: it.to });
+        let fetch_only = self.fetch_only().map(Concern::FetchOnly);
+        shadows.map(Concern::Shadowed).chain(shared).chain(fetch_only).chain(raised)
+    }
+}
+
+fn worst(topics: &BTreeMap<Topic, Lag>) -> Vec<(Topic, Lag)> {
+    let worst =
+        topics.iter().k_smallest_by_key(WORST_TOPICS, |(_, lag)| Reverse((lag.age, lag.bytes)));
+    worst.map(|(topic, &lag)| (topic.clone(), lag)).collect()
+}

@@ -1,0 +1,230 @@
+//! Keeps the list of flows, from `mm2.properties` files and from Connect.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use itertools::Itertools;
+use tokio::{sync::watch, time::sleep};
+
+use super::{
+    PERIOD,
+    connect::{self, Connect, Connector, HttpError},
+    tasks::Task,
+};
+use crate::{
+    clock,
+    config::{Config, Definition, DefinitionError, Properties, Runtime, mm2, properties},
+    model::{FlowId, TaskState},
+    units::Moment,
+};
+
+/// How often to read again what changes without a sign: files, and the partitions of tasks.
+const REREAD: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Default)]
+pub struct Flows {
+    pub found: BTreeMap<FlowId, Found>,
+    /// What could not be read. Flows that were found before stay as they were.
+    pub troubles: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Found {
+    pub definition: Arc<Definition>,
+    /// `None` in dedicated mode.
+    pub connect: Option<Connect>,
+    pub(super) http: reqwest::Client,
+    pub(super) tasks: Arc<Vec<Task>>,
+    pub(super) trouble: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DiscoveryError {
+    #[error(transparent)]
+    Definition(#[from] DefinitionError),
+    #[error("cannot use the [connect] settings: {0}")]
+    Http(#[from] HttpError),
+}
+
+pub struct Discovery {
+    config: Config,
+    http: reqwest::Client,
+    from_files: Vec<Found>,
+    files_read: Moment,
+    file_trouble: Option<String>,
+    workers: Vec<Worker>,
+}
+
+/// One `--connect-url`.
+struct Worker {
+    connect: Connect,
+    /// What each mirror connector was at the last reading, and what that meant.
+    known: BTreeMap<String, (Connector, Result<Found, String>)>,
+    read: Moment,
+    trouble: Option<String>,
+}
+
+impl Discovery {
+    /// Reads the files, and touches no network.
+    pub fn new(config: &Config) -> Result<Self, DiscoveryError> {
+        let worker = |url: &reqwest::Url| {
+            let connect = Connect::new(url.clone(), &config.connect)?;
+            Ok::<_, HttpError>(Worker {
+                connect,
+                known: BTreeMap::new(),
+                read: clock::now(),
+                trouble: None,
+            })
+        };
+        let mut discovery = Self {
+            config: config.clone(),
+            http: connect::http_client(&config.connect)?,
+            from_files: Vec::new(),
+            files_read: clock::now(),
+            file_trouble: None,
+            workers: config.connect_url.iter().map(worker).try_collect()?,
+        };
+        discovery.read_files()?;
+        Ok(discovery)
+    }
+
+    /// Publishes the flows for as long as anyone listens.
+    pub fn spawn(mut self) -> watch::Receiver<Flows> {
+        let (sender, receiver) = watch::channel(self.flows());
+        tokio::spawn(async move {
+            while sender.send(self.refresh().await).is_ok() {
+                sleep(PERIOD).await;
+            }
+        });
+        receiver
+    }
+
+    pub async fn refresh(&mut self) -> Flows {
+        if clock::now().since(self.files_read) >= REREAD {
+            self.files_read = clock::now();
+            self.file_trouble = self.read_files().err().map(|error| error.to_string());
+        }
+        let config = &self.config;
+        join_all(Vec::from_iter(self.workers.iter_mut().map(|worker| worker.refresh(config))))
+            .await;
+        self.flows()
+    }
+
+    fn read_files(&mut self) -> Result<(), DefinitionError> {
+        let files = self.config.mm2_config.iter().map(|path| mm2::load(path, &self.config));
+        let found = |definition| Found::new(definition, None, &self.http);
+        self.from_files = files.flatten_ok().map_ok(found).try_collect()?;
+        Ok(())
+    }
+
+    pub fn flows(&self) -> Flows {
+        let mut flows = Flows::default();
+        flows.troubles.extend(self.file_trouble.clone());
+        self.from_files.iter().for_each(|found| flows.add(found.clone()));
+        // Several URLs may lead to one Connect cluster, so those that answer go first.
+        for worker in self.workers.iter().sorted_by_key(|worker| worker.trouble.is_some()) {
+            flows.troubles.extend(worker.trouble.clone());
+            for (_, meaning) in worker.known.values() {
+                match meaning.clone() {
+                    Ok(found) => flows.add(Found { trouble: worker.trouble.clone(), ..found }),
+                    Err(trouble) => flows.troubles.push(trouble),
+                }
+            }
+        }
+        if self.workers.iter().all(|worker| !worker.known.is_empty()) {
+            let unused = self.config.flows.keys().filter(|name| !flows.has(name)).collect_vec();
+            flows
+                .troubles
+                .extend(unused.iter().map(|name| format!("[flows.{name:?}] matches no flow")));
+        }
+        flows.unite();
+        flows
+    }
+}
+
+impl Flows {
+    fn has(&self, name: &str) -> bool {
+        self.found.contains_key(name) || self.found.values().any(|it| it.definition.pair == name)
+    }
+
+    fn add(&mut self, found: Found) {
+        let id = &found.definition.flow.id;
+        let first = &self.found.entry(id.clone()).or_insert_with(|| found.clone()).definition;
+        if (&first.source, &first.target) != (&found.definition.source, &found.definition.target) {
+            self.troubles.push(format!("two flows are called {id}: only the first is governed"));
+        }
+    }
+
+    /// Flows whose producers a target cannot tell apart must have one owner.
+    fn unite(&mut self) {
+        let mut firsts = Vec::<Arc<Definition>>::new();
+        for Found { definition, .. } in self.found.values_mut() {
+            let first = firsts.iter().find(|first| {
+                first.target.bootstrap == definition.target.bootstrap
+                    && first.flow.producer.client_id == definition.flow.producer.client_id
+            });
+            match first {
+                Some(first) => Arc::make_mut(definition).flow.governed_with = first.flow.id.clone(),
+                None => firsts.push(definition.clone()),
+            }
+        }
+    }
+}
+
+impl Found {
+    fn new(definition: Definition, connect: Option<Connect>, http: &reqwest::Client) -> Self {
+        let (definition, http) = (Arc::new(definition), http.clone());
+        Self { definition, connect, http, tasks: Arc::default(), trouble: None }
+    }
+}
+
+impl Worker {
+    async fn refresh(&mut self, config: &Config) {
+        let error = self.try_refresh(config).await.err();
+        let address = self.connect.address();
+        self.trouble = error.map(|error| format!("cannot read Connect at {address}: {error}"));
+    }
+
+    async fn try_refresh(&mut self, config: &Config) -> Result<(), HttpError> {
+        let mut connectors = self.connect.connectors().await?;
+        connectors.retain(|_, connector| is_mirror(&connector.info.config()));
+        self.known.retain(|name, _| connectors.contains_key(name));
+        let due = clock::now().since(self.read) >= REREAD;
+        for (name, connector) in connectors {
+            if !due && self.known.get(&name).is_some_and(|(known, _)| *known == connector) {
+                continue;
+            }
+            let state = |task| connector.status.tasks.iter().find(|status| status.id == task);
+            let assignments = self.connect.assignments(&name).await?.into_iter().enumerate();
+            let tasks = assignments.map(|(task, partitions)| Task {
+                state: state(task).map_or(TaskState::Unassigned, |status| status.state),
+                partitions,
+            });
+            let tasks = Arc::new(tasks.collect());
+            let found =
+                self.define(&name, &connector, config).map(|found| Found { tasks, ..found });
+            self.known.insert(name, (connector, found));
+        }
+        if due {
+            self.read = clock::now();
+        }
+        Ok(())
+    }
+
+    fn define(&self, name: &str, connector: &Connector, config: &Config) -> Result<Found, String> {
+        // A worker's secrets are within reach only when flyball runs beside it. Without them the
+        // flow needs its own command-config, and the endpoint's error says what is missing.
+        let raw = connector.info.config();
+        let connector = properties::resolve(&raw).unwrap_or(raw);
+        Definition::new(name.into(), connector, &Properties::new(), Runtime::Connect, config)
+            .map(|definition| {
+                Found::new(definition, Some(self.connect.clone()), &self.connect.http)
+            })
+            .map_err(|error| error.to_string())
+    }
+}
+
+fn is_mirror(config: &Properties) -> bool {
+    let class = config.get("connector.class").map_or("", |class| class.trim());
+    matches!(class.rsplit('.').next(), Some("MirrorSourceConnector" | "MirrorSource"))
+}

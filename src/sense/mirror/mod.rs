@@ -1,0 +1,81 @@
+//! Finds MirrorMaker 2 flows and measures their lag, without JMX.
+//!
+//! MM2 commits no group offsets. Its place in a partition is its last offset sync, plus what the
+//! target has gained since. The age of that place is read from flyball's own history of the
+//! source's end offsets, so no two clocks have to agree.
+
+mod arrivals;
+mod connect;
+mod discovery;
+mod follow;
+mod ledger;
+mod poll;
+mod scrape;
+mod tasks;
+mod track;
+
+use std::{sync::Arc, time::Duration};
+
+pub use connect::{Connect, HttpError};
+pub use discovery::{Discovery, DiscoveryError, Flows, Found};
+use tokio::{
+    sync::watch,
+    time::{MissedTickBehavior, interval},
+};
+
+use self::{follow::Follower, poll::Poller, tasks::TaskLog};
+use crate::{config::Runtime, kafka::Client, model::FlowObservation};
+
+const PERIOD: Duration = Duration::from_secs(1);
+
+/// Measures one flow until it is dropped. It has to be started anew if its endpoints change.
+pub async fn watch_flow(
+    mut found: Found,
+    flows: watch::Receiver<Flows>,
+    (source, target): (Client, Client),
+    observations: watch::Sender<Option<FlowObservation>>,
+) {
+    let definition = found.definition.clone();
+    let syncs_home = if definition.syncs_at_target { &target } else { &source };
+    let syncs = Follower::start(syncs_home, &definition.syncs, follow::Syncs::default());
+    let task_logs = match &definition.runtime {
+        Runtime::Connect => None,
+        Runtime::Dedicated { configs, statuses } => Some([configs, statuses].map(|topic| {
+            Follower::start(&target, topic, TaskLog::new(definition.connector_name()))
+        })),
+    };
+    let mut scraper = scrape::Scraper::default();
+    let mut poller = Poller::new(source.clone(), target.clone());
+    let mut progress = None;
+    let mut ticks = interval(PERIOD);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        found = flows.borrow().found.get(&definition.flow.id).cloned().unwrap_or(found);
+        let reading = async {
+            if let Some([configs, statuses]) = &task_logs {
+                let Some(tasks) = tasks::from_logs(configs, statuses)? else { return Ok(None) };
+                found.tasks = Arc::new(tasks);
+            }
+            let Some(syncs) = syncs.read(Clone::clone)? else { return Ok(None) };
+            poller.poll(&found, &syncs).await
+        };
+        let trouble = match reading.await {
+            Ok(reading) => {
+                progress = reading.or(progress);
+                found.trouble.clone()
+            }
+            Err(error) => Some(format!("cannot measure its lag: {error}")),
+        };
+        observations.send_replace(Some(FlowObservation {
+            flow: Arc::new(found.definition.flow.clone()),
+            source: source.cluster_id().clone(),
+            target: target.cluster_id().clone(),
+            target_topics: poller.target_topics(),
+            tasks: found.tasks.iter().map(|task| task.state).collect(),
+            progress: progress.clone(),
+            trouble,
+            worker: scraper.latest(&found, poller.target_topics()),
+        }));
+    }
+}
