@@ -221,5 +221,6 @@ impl Launcher {
             java.arg("kafka.Kafka").arg(properties),
             Stdio::null(),
         )
+        .quiet()
     }
 }

@@ -32,6 +32,7 @@ pub struct Process {
     wrapper: Mutex<Child>,
     stdout: PathBuf,
     stderr: PathBuf,
+    quiet: bool,
     pub(crate) sandbox: Arc<Sandbox>,
 }
 
@@ -49,7 +50,20 @@ impl Process {
             .stdout(File::create(&stdout).unwrap())
             .stderr(File::create(&stderr).unwrap());
         let wrapper = Mutex::new(command.spawn().expect("the lab needs nsenter"));
-        Self { name: name.to_owned(), wrapper, stdout, stderr, sandbox: sandbox.clone() }
+        Self {
+            name: name.to_owned(),
+            wrapper,
+            stdout,
+            stderr,
+            quiet: false,
+            sandbox: sandbox.clone(),
+        }
+    }
+
+    /// Keeps its log out of a panic's output, unless it has ended.
+    pub(crate) fn quiet(mut self) -> Self {
+        self.quiet = true;
+        self
     }
 
     pub fn stdout(&self) -> String {
@@ -129,7 +143,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if thread::panicking() {
+        if thread::panicking() && !(self.quiet && self.is_running()) {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
             let tail = lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n");

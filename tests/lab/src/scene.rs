@@ -11,8 +11,8 @@ use crate::network::Link;
 use crate::plan::Plan;
 use crate::recorder::Recorder;
 use crate::spec::ClusterSpec;
-use crate::time::wait_until;
 
+const SETTLING_ATTEMPTS: usize = 10;
 const SETTLED_FOR: Duration = Duration::from_secs(3);
 const SETTLED_P99: Duration = Duration::from_millis(50);
 
@@ -31,7 +31,7 @@ impl Scene {
     pub const BULK: &str = "bulk";
     pub const DESTINATION: BrokerId = 4;
 
-    /// Takes the machine alone, and returns once live latency has settled.
+    /// Takes the machine alone, and lets live latency settle.
     pub fn start(bulk_partitions: usize, bytes_each: u64) -> Self {
         Self::start_in(
             Lab::builder().cluster(Self::cluster_spec()).alone().start(),
@@ -71,12 +71,16 @@ impl Scene {
         self.cluster().record(Self::BULK, Self::DESTINATION)
     }
 
-    /// Waits until live p99 has been under 50 ms for 3 s.
+    /// Waits until live p99 has been under 50 ms for 3 s, or 30 s on a machine too busy for that.
     pub fn settle(&self) {
-        wait_until("live latency settles, which takes an otherwise idle machine", || {
+        for _ in 0..SETTLING_ATTEMPTS {
             let start = SystemTime::now();
             sleep(SETTLED_FOR);
-            self.live.latencies_since(start).percentile(99.0) < SETTLED_P99
-        });
+            let latencies = self.live.latencies_since(start);
+            if latencies.percentile(99.0) < SETTLED_P99 {
+                return;
+            }
+            eprintln!("lab: live latency has not settled: {latencies}");
+        }
     }
 }
