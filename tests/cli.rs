@@ -74,6 +74,7 @@ fn flags_win_over_variables_which_win_over_the_file() {
         .variable("FLYBALL_CONFIG", "f.toml")
         .variable("FLYBALL_LATENCY", "2s")
         .variable("FLYBALL_MAX_RATE", "400 Mbit/s")
+        .variable("FLYBALL_LOG_FORMAT", "JSON")
         .variable("FLYBALL_DRY_RUN", "true")
         .variable("FLYBALL_STATE_TOPIC", "007")
         .variable("FLYBALL_PROBE_TOPIC", "")
@@ -84,6 +85,7 @@ fn flags_win_over_variables_which_win_over_the_file() {
                 "latency 3s",
                 "max-rate 50.0 MB/s",
                 "park false",
+                "log-format json",
                 "dry-run true",
                 "state-topic 007",
                 "probe-topic p",
@@ -122,6 +124,8 @@ fn a_wrong_key_or_value_in_the_file_is_named_with_its_place() {
         ("[[time-window]]\npark = true", ["park in f.toml", "`hold-new-moves`"]),
         ("[[time-window]]\nlatency = '1s'", ["in f.toml", "time-zone"]),
         ("[[time-window]]\ntime-zone = 'Mars'", ["time-zone in f.toml: \"Mars\"", "Europe/Berlin"]),
+        ("[[time-window]]\ntime-zone = 'UTC'", ["changes nothing", "max-rate"]),
+        ("# old\rMac", ["line 1", "carriage return"]),
         ("[[time-window]]\ndays = 'mo-fr'", ["days in f.toml: \"mo-fr\"", "mon-fri"]),
         ("[[time-window]]\nfrom = '8pm'", ["from in f.toml: \"8pm\"", "24-hour"]),
     ] {

@@ -48,7 +48,7 @@ fn settings(config: &Config) -> Table {
     row("include-groups", or(&config.include_groups, "all"));
     row("exclude-groups", or(&config.exclude_groups, "none"));
     row("listen", config.listen.unwrap_or(DEFAULT_ADDRESS).to_string());
-    row("log-format", format!("{:?}", config.log_format).to_lowercase());
+    row("log-format", config.log_format.to_string());
     row("state-topic", config.state_topic.to_string());
     row("probe-topic", config.probe_topic.to_string());
     for window in &config.time_windows {

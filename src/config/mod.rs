@@ -69,12 +69,24 @@ pub struct Config {
     pub time_windows: Vec<TimeWindow>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, derive_more::Display)]
+#[serde(try_from = "String")]
 pub enum LogFormat {
     #[default]
+    #[display("text")]
     Text,
+    #[display("json")]
     Json,
+}
+
+impl TryFrom<String> for LogFormat {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let is_named = |format: &Self| format.to_string().eq_ignore_ascii_case(name.trim());
+        let format = [Self::Text, Self::Json].into_iter().find(is_named);
+        format.ok_or_else(|| format!("{name:?} is not allowed: expected `text` or `json`"))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -87,6 +99,8 @@ pub enum Error {
     Toml { path: PathBuf, line: usize, problem: String },
     #[error("state-topic and probe-topic are both {0}: they must differ")]
     SameTopic(Topic),
+    #[error("the time-window {0} changes nothing: give it latency, max-rate or hold-new-moves")]
+    IdleWindow(String),
     #[error("no cluster was given: pass --bootstrap-server HOST:PORT")]
     NoCluster,
     #[error("nothing to govern: pass --bootstrap-server HOST:PORT, --mm2-config or --connect-url")]
@@ -138,7 +152,10 @@ impl Config {
         if config.state_topic == config.probe_topic {
             return Err(Error::SameTopic(config.state_topic));
         }
-        Ok(config)
+        match config.time_windows.iter().find(|window| !window.has_effect()) {
+            Some(window) => Err(Error::IdleWindow(window.to_string())),
+            None => Ok(config),
+        }
     }
 
     /// The client properties of the cluster whose moves are governed, read afresh, with

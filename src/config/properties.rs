@@ -8,7 +8,7 @@ use std::{
     sync::LazyLock,
 };
 
-use java_properties::{PropertiesError, PropertiesIter};
+use java_properties::{Line, LineContent, PropertiesError, PropertiesIter};
 use regex::Regex;
 
 use super::file::{self, FileError, SIZE_LIMIT};
@@ -44,12 +44,24 @@ pub fn load(path: &Path) -> Result<Properties, Error> {
 /// Reads a file and leaves its references as they are. Values are trimmed, as Kafka trims them.
 pub fn read(path: &Path) -> Result<Properties, Error> {
     let bytes = file::read(path, SIZE_LIMIT)?;
+    let lines: Vec<_> = bytes.split(|&byte| byte == b'\n').collect();
     let mut properties = Properties::new();
     // The final newline ends a last line that has a trailing backslash.
-    PropertiesIter::new(bytes.chain(&b"\n"[..]))
-        .read_into(|key, value| drop(properties.insert(key, value.trim().into())))
-        .map_err(|cause| Error::Syntax { path: path.into(), cause })?;
+    for line in PropertiesIter::new(bytes.chain(&b"\n"[..])) {
+        match line.map(Line::consume_content) {
+            Ok(LineContent::KVPair(key, value)) => _ = properties.insert(key, value.trim().into()),
+            Ok(LineContent::Comment(_)) => {}
+            Err(cause) if is_in_comment(&cause, &lines) => {}
+            Err(cause) => return Err(Error::Syntax { path: path.into(), cause }),
+        }
+    }
     Ok(properties)
+}
+
+/// The crate reads escapes in comments too, and trips on `# C:\users`. Java does not.
+fn is_in_comment(error: &PropertiesError, lines: &[&[u8]]) -> bool {
+    let line = error.line_number().and_then(|number| lines.get(number.checked_sub(1)?));
+    line.is_some_and(|line| matches!(line.trim_ascii_start(), [b'#' | b'!', ..]))
 }
 
 /// Replaces `${file:PATH:KEY}`, `${directory:PATH:FILE}` and `${env:NAME}` in every value.
@@ -113,7 +125,7 @@ mod tests {
         assert_eq!(clean["a"], "one two");
         for text in [
             "\u{feff}a=one two\r\n\r\nb=x:1",
-            "# note\n! note\n  a : one \\\n    two  \nb x\\:1\n",
+            "# C:\\users\n! note\n  a : one \\\n    two  \nb x\\:1\n",
             "a=old\nb=x:1\na=one two\\",
         ] {
             assert_eq!(load_text(text).unwrap(), clean, "{text:?}");
@@ -141,6 +153,12 @@ mod tests {
         let message = load_text("jaas=hunter2 ${env:NOT_SET_ANYWHERE}").unwrap_err().to_string();
         assert!(message.contains("${env:NOT_SET_ANYWHERE} in jaas"), "{message}");
         assert!(!message.contains("hunter2"), "{message}");
+    }
+
+    #[test]
+    fn a_broken_escape_is_refused_with_its_line() {
+        let message = load_text("a=1\nstore=C:\\users\\ada").unwrap_err().to_string();
+        assert!(message.contains("\\uxxxx") && message.contains("= 2"), "{message}");
     }
 
     #[test]

@@ -45,7 +45,10 @@ fn toml(path: &Path) -> Result<Layer, Error> {
         path: path.into(),
         // The line itself is left out: it may hold a secret.
         line: error.span().map_or(1, |span| text[..span.start].split('\n').count()),
-        problem: error.message().trim().replace('\n', ": "),
+        problem: match error.message().trim() {
+            "" => "an unexpected character, such as a carriage return with no line feed".into(),
+            message => message.replace('\n', ": "),
+        },
     })?;
     let shown = path.display().to_string();
     let place = move |_: &Profile, key: &[&str]| format!("{} in {shown}", key.join("."));

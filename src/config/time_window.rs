@@ -46,6 +46,10 @@ impl TimeWindow {
         opened_today || self.opens_on(local.weekday().previous()) && local.time() < self.to
     }
 
+    pub(super) fn has_effect(&self) -> bool {
+        self.latency.is_some() || self.max_rate.is_some() || self.hold_new_moves
+    }
+
     fn opens_on(&self, day: Weekday) -> bool {
         self.days.is_empty() || self.days.iter().any(|days| days.contains(day))
     }
