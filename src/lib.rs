@@ -13,6 +13,7 @@ pub mod config;
 pub mod control;
 pub mod kafka;
 pub mod model;
+pub mod plan;
 pub mod report;
 pub mod sense;
 pub mod state;

@@ -4,4 +4,5 @@ pub mod budget;
 pub mod gate;
 pub mod lag;
 pub mod mirrors;
+pub mod plans;
 pub mod policy;

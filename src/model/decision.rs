@@ -62,6 +62,17 @@ pub enum Order {
     MoveToDir { partition: Partition, broker: BrokerId, dir: String },
 }
 
+impl Order {
+    pub fn partition(&self) -> &Partition {
+        match self {
+            Self::Reassign { partition, .. }
+            | Self::Cancel { partition }
+            | Self::ElectPreferredLeader { partition }
+            | Self::MoveToDir { partition, .. } => partition,
+        }
+    }
+}
+
 /// How much background traffic a broker can carry, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Headroom {

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 
 use super::{
-    BrokerId, ClusterId, FlowId, FlowObservation, GroupId, Partition, Reassignments, Settings,
-    Topology,
+    BrokerId, ClusterId, FlowId, FlowObservation, GroupId, Order, Partition, Reassignments,
+    Settings, Topology,
 };
 use crate::units::{Bytes, Moment, Rate, Reading};
 
@@ -33,6 +33,16 @@ pub struct ClusterObservation {
     pub probes: BTreeMap<Lane, Vec<Timing>>,
     /// Live consumer groups only.
     pub groups: BTreeMap<GroupId, Reading<Arc<GroupLag>>>,
+    /// The orders that failed since the last observation.
+    pub refusals: Vec<Refusal>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    pub order: Order,
+    pub cause: String,
+    /// Whether the same order would fail again, however long it waited.
+    pub lasting: bool,
 }
 
 /// Read together, so that a new move comes with its placement and its submitter's throttle.
@@ -136,6 +146,12 @@ impl ClusterObservation {
 
     pub fn ingest(&self, partition: &Partition) -> Rate {
         self.leader_replica(partition).map_or(Rate::ZERO, |replica| replica.growth)
+    }
+
+    /// The log directory that holds a broker's replica.
+    pub fn dir(&self, partition: &Partition, broker: BrokerId) -> Option<&str> {
+        let survey = &self.surveys.get(&broker)?.value;
+        Some(&survey.dirs.get(survey.replicas.get(partition)?.dir)?.path)
     }
 
     /// The freshest known size of a broker's replica.

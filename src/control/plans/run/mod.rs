@@ -1,0 +1,308 @@
+//! One plan, from its records to its summary.
+
+mod ledger;
+mod sweep;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use itertools::Itertools;
+use ledger::Ledger;
+use sweep::Sweep;
+
+use super::{
+    Counts, Hold, PlanLimits, PlanProgress, PlanStep, Tick,
+    admit::Admission,
+    forecast::{Backlog, Forecast},
+    promote::Promotions,
+    task::Task,
+};
+use crate::{
+    model::BrokerId,
+    plan::{
+        self, OwnTopics,
+        journal::{Cancel, Failure, Goal, Phase, Plan, Resume, Summary},
+    },
+    state::Fault,
+    units::{Bytes, Moment},
+};
+
+/// How often the waiting moves are looked at, measured and ordered again.
+const REVIEW: Duration = Duration::from_secs(5);
+/// No move starts on an older picture of the cluster.
+const FRESH: Duration = Duration::from_secs(5);
+/// The cluster is read this often, so an earlier step would learn nothing.
+const POLL: Duration = Duration::from_millis(250);
+const FAILURES_LISTED: usize = 100;
+
+#[derive(Debug)]
+pub struct Run {
+    plan: Arc<Plan>,
+    own: OwnTopics,
+    ledger: Ledger,
+    /// The waiting tasks, in the order they should start in.
+    queue: Vec<usize>,
+    reviewed: Option<Moment>,
+    /// The brokers that unfinished moves end on, with since when each has been down.
+    targets: BTreeMap<BrokerId, Option<Moment>>,
+    promotions: Promotions,
+    forecast: Forecast,
+    sweep: Sweep,
+    summary: Option<Summary>,
+}
+
+impl Run {
+    pub fn load(plan: Arc<Plan>, own: OwnTopics, tick: Tick) -> Result<Self, Fault> {
+        Ok(Self {
+            ledger: Ledger::load(&plan, tick.view)?,
+            plan,
+            own,
+            queue: Vec::new(),
+            reviewed: None,
+            targets: BTreeMap::new(),
+            promotions: Promotions::new(tick.now),
+            forecast: Forecast::default(),
+            sweep: Sweep::default(),
+            summary: None,
+        })
+    }
+
+    pub fn is_of(&self, plan: &Plan) -> bool {
+        self.plan.id == plan.id
+    }
+
+    /// `plan` may bring new terms.
+    pub fn step(&mut self, plan: Arc<Plan>, tick: Tick) -> Result<PlanStep, Fault> {
+        self.plan = plan;
+        let cancel = self.plan.get::<Cancel>(tick.view)?;
+        let mut step = PlanStep::default();
+        self.follow(cancel.is_some(), tick);
+
+        let stop = self.reason_to_stop(cancel.as_deref(), tick)?;
+        let hold = match stop.clone() {
+            Some(stop) => Some(stop),
+            None => self.start_more(&mut step, tick),
+        };
+        let hold = self.wind_up(cancel.as_deref(), stop.is_some(), tick).or(hold);
+        self.direct(&mut step, tick);
+
+        step.batch = self.ledger.changes(&self.plan, tick.view)?;
+        if let Some(summary) = &self.summary {
+            step.batch.merge(self.plan.put(summary));
+        }
+        if stop.is_some() {
+            self.forecast = Forecast::default();
+        }
+        let retrying = tick.cluster.refusals.iter().find(|it| step.orders.contains(&it.order));
+        let hold = hold.or(retrying.map(|refusal| Hold::Retrying(refusal.cause.clone())));
+        self.report(&mut step, hold, tick);
+        Ok(step)
+    }
+
+    /// Brings every task up to date with the cluster, and gives up those that cannot go on.
+    fn follow(&mut self, cancelled: bool, tick: Tick) {
+        let review = self.reviewed.is_none_or(|at| tick.now.since(at) >= REVIEW);
+        let lost = self.lost_brokers(tick);
+        let lasting = tick.cluster.refusals.iter().filter(|refusal| refusal.lasting);
+        let refusals = lasting.into_group_map_by(|refusal| refusal.order.partition());
+        for task in self.ledger.tasks.iter_mut().filter(|task| !task.phase.has_ended()) {
+            if review || task.phase.is_active() || task.is_in_doubt() {
+                task.follow(tick.cluster);
+                task.refresh(tick.cluster);
+                for refusal in refusals.get(&task.step.partition).into_iter().flatten() {
+                    task.refused(&refusal.order, &refusal.cause, tick.cluster);
+                }
+            }
+            if cancelled {
+                task.give_up(Failure::Cancelled);
+            } else if let Some(&broker) = task.step.to.iter().find(|id| lost.contains(id)) {
+                task.give_up(Failure::BrokerLost(broker));
+            }
+            // The sidecar places the probe's partitions too, and has the last word.
+            if task.phase.interference().is_some() && task.step.partition.topic == self.own.probe {
+                task.enter(Phase::Done);
+            }
+        }
+        if review {
+            self.review(tick);
+        }
+    }
+
+    fn review(&mut self, tick: Tick) {
+        let tasks = self.ledger.tasks.iter().enumerate();
+        let waiting = tasks.filter(|(_, task)| task.phase == Phase::Waiting);
+        let (indices, moves): (Vec<_>, Vec<_>) = waiting.map(|(i, task)| (i, &task.step)).unzip();
+        self.queue = plan::order(&moves, tick.cluster).into_iter().map(|at| indices[at]).collect();
+        for &broker in self.ledger.tasks.iter().flat_map(|task| &task.step.to) {
+            self.targets.entry(broker).or_default();
+        }
+        self.reviewed = Some(tick.now);
+    }
+
+    fn lost_brokers(&mut self, tick: Tick) -> BTreeSet<BrokerId> {
+        let seen = tick.cluster.layout.at;
+        for (&broker, down_since) in &mut self.targets {
+            *down_since = (!tick.is_up(broker)).then(|| down_since.unwrap_or(seen));
+        }
+        let too_long = |since: Moment| seen.since(since) >= self.plan.terms.give_up_after;
+        let lost = self.targets.iter().filter(|(_, down_since)| down_since.is_some_and(too_long));
+        lost.map(|(&broker, _)| broker).collect()
+    }
+
+    /// Why nothing at all may start. Copies in flight go on regardless.
+    fn reason_to_stop(&self, cancel: Option<&Cancel>, tick: Tick) -> Result<Option<Hold>, Fault> {
+        let tasks = &self.ledger.tasks;
+        let interfered = tasks.iter().filter_map(|task| Some((task, task.phase.interference()?)));
+        let interfered = interfered.collect_vec();
+        let forgiven = self.plan.get::<Resume>(tick.view)?.map_or(0, |it| it.interferences);
+        let interference = interfered.last().filter(|_| interfered.len() > forgiven);
+        let doubt = tasks.iter().find(|task| task.is_in_doubt());
+        let reasons = [
+            cancel.map(|cancel| Hold::Cancelling(cancel.by.clone())),
+            interference.map(|&(task, cause)| {
+                Hold::Interference(task.step.partition.clone(), cause.clone())
+            }),
+            tick.policy.paused.then_some(Hold::Paused),
+            tick.policy.hold_new_moves.then_some(Hold::Schedule),
+            tick.cluster.layout.fresh(tick.now, FRESH).is_none().then_some(Hold::Stale),
+            doubt.map(|task| Hold::Changed(task.step.partition.clone())),
+        ];
+        Ok(reasons.into_iter().flatten().next())
+    }
+
+    fn start_more(&mut self, step: &mut PlanStep, tick: Tick) -> Option<Hold> {
+        let (tasks, terms) = (&mut self.ledger.tasks, &self.plan.terms);
+        let mut admission = Admission::new(tasks, &self.own, terms.max_disk_use, tick);
+        self.queue.retain(|&index| tasks[index].phase == Phase::Waiting);
+        self.queue.iter().for_each(|&index| admission.offer(&mut tasks[index]));
+
+        let mut hold = None;
+        for task in tasks.iter_mut().filter(|task| task.is_soaking()) {
+            if task.phase == Phase::Soaking {
+                admission.offer_shift(task);
+            }
+            let soaked = self.own.contains(&task.step.partition.topic)
+                || task.soak_left(terms.soak, tick.now).is_zero();
+            if soaked && task.misplaced(tick.cluster).next().is_none() {
+                hold = hold.or(self.promotions.offer(task, tick).err());
+            }
+        }
+        step.wake_in = admission.opens_in.filter(|_| !self.queue.is_empty());
+        step.upcoming = admission.next_in_line;
+        let mut awaited =
+            tasks.iter().filter(|task| task.is_copying()).flat_map(|it| it.step.adding());
+        awaited
+            .find(|&broker| !tick.is_up(broker))
+            .map(Hold::BrokerDown)
+            .or(admission.hold)
+            .or(hold)
+    }
+
+    /// Once every move has ended, the plan ends too, unless a drain finds more to move.
+    fn wind_up(&mut self, cancel: Option<&Cancel>, stopped: bool, tick: Tick) -> Option<Hold> {
+        if self.summary.is_some() || !self.ledger.tasks.iter().all(|task| task.phase.has_ended()) {
+            return None;
+        }
+        let mut stranded = 0;
+        if let Goal::Drain(brokers) = &self.plan.goal {
+            stranded = sweep::replicas_on(brokers, tick);
+            if stranded > 0 && cancel.is_none() {
+                if stopped {
+                    return None;
+                }
+                let terms = &self.plan.terms;
+                match self.sweep.next(brokers, &self.ledger.tasks, &self.own, terms, tick) {
+                    sweep::Next::Move(moves) => {
+                        self.ledger.extend(moves);
+                        self.review(tick);
+                        return None;
+                    }
+                    sweep::Next::Wait(why) => return Some(Hold::Stranded(why)),
+                    sweep::Next::GiveUp => {}
+                }
+            }
+        }
+        self.summary = Some(self.summarize(cancel, stranded, tick));
+        None
+    }
+
+    fn summarize(&self, cancel: Option<&Cancel>, stranded: usize, tick: Tick) -> Summary {
+        let tasks = &self.ledger.tasks;
+        let done = || tasks.iter().filter(|task| task.phase == Phase::Done);
+        // A drain may have found another way for a partition whose first move failed.
+        let moved: BTreeSet<_> = done().map(|task| &task.step.partition).collect();
+        let failed = tasks.iter().filter_map(|task| match &task.phase {
+            Phase::Failed(cause) if !moved.contains(&task.step.partition) => {
+                Some((task.step.partition.clone(), cause.clone()))
+            }
+            _ => None,
+        });
+        let listed = failed.clone().filter(|(_, cause)| *cause != Failure::Cancelled);
+        Summary {
+            ended: tick.wall,
+            moved: moved.len(),
+            copied: done().map(|task| task.step.bytes()).sum(),
+            not_moved: failed.count(),
+            failures: listed.take(FAILURES_LISTED).collect(),
+            cancelled_by: cancel.map(|cancel| cancel.by.clone()),
+            stranded,
+        }
+    }
+
+    /// Says what the active moves need of the actuator and of the rate loop.
+    fn direct(&self, step: &mut PlanStep, tick: Tick) {
+        for task in self.ledger.tasks.iter().filter(|task| task.phase.is_active()) {
+            let partition = &task.step.partition;
+            step.partitions.insert(partition.clone());
+            step.orders.extend(task.orders(tick.cluster));
+            if task.phase == Phase::Starting && task.step.adding().next().is_some() {
+                step.upcoming.insert(partition.clone(), task.as_submitted());
+            }
+            for change in task.misplaced(tick.cluster).filter(|_| task.phase == Phase::Shifting) {
+                step.shifting.entry(change.broker).or_default().insert(partition.clone());
+            }
+        }
+        if let Goal::Drain(brokers) = &self.plan.goal {
+            step.draining = brokers.clone();
+        }
+        let wake_in = if step.orders.is_empty() { step.wake_in } else { Some(POLL) };
+        step.wake_in = wake_in.filter(|it| *it < Duration::from_secs(1)).map(|it| it.max(POLL));
+    }
+
+    fn report(&mut self, step: &mut PlanStep, hold: Option<Hold>, tick: Tick) {
+        let (tasks, Plan { id, goal, terms, by, .. }) = (&self.ledger.tasks, &*self.plan);
+        let backlog = Backlog::of(tasks, tick.cluster);
+        self.forecast.record(tick.now, &backlog);
+        let unfinished = tasks.iter().filter(|task| !task.phase.has_ended());
+        let soak = unfinished.map(|task| task.soak_left(terms.soak, tick.now)).max();
+        let soak = soak.unwrap_or_default();
+
+        let gentle = terms.deadline.filter(|deadline| deadline.gently).and_then(|deadline| {
+            let time = Duration::try_from(deadline.at.duration_since(tick.wall)).ok()?;
+            Some(backlog.rates_for(time.checked_sub(soak)?, tasks))
+        });
+        let (latency, max_rate) = (terms.latency, terms.max_rate);
+        step.limits = PlanLimits { latency, max_rate, gentle: gentle.unwrap_or_default() };
+
+        let counted = |task: &&Task| !matches!(task.phase, Phase::Failed(_) | Phase::Undoing(_));
+        let total: Bytes = tasks.iter().filter(counted).map(|task| task.step.bytes()).sum();
+        let time_left = self.forecast.time_left(tick.now, &backlog);
+        step.progress = Some(PlanProgress {
+            id: id.clone(),
+            goal: goal.clone(),
+            by: by.clone(),
+            moves: Counts::of(tasks.iter().map(|task| &task.phase)),
+            copied: total.saturating_sub(backlog.bytes),
+            remaining: backlog.bytes,
+            rate: self.forecast.rate(tick.now, &backlog),
+            eta: time_left.and_then(|left| tick.wall.checked_add(left.saturating_add(soak)).ok()),
+            deadline: terms.deadline,
+            latency: latency.into_iter().chain(tick.policy.latency).min(),
+            max_rate: max_rate.into_iter().chain(tick.policy.max_rate).min(),
+            hold,
+        });
+    }
+}

@@ -1,0 +1,234 @@
+//! Reads the JSON of `kafka-reassign-partitions`, alone or within that tool's output.
+
+use std::{collections::HashMap, fmt};
+
+use itertools::Itertools;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Finding, Problem};
+use crate::{
+    model::{BrokerId, Partition, Topic},
+    units::Bytes,
+};
+
+/// Room for about 400,000 partitions.
+pub const MAX_PLAN_SIZE: Bytes = Bytes::mb(64);
+
+/// What `--generate` prints between the current assignment and the proposed one.
+const PROPOSED: &str = "Proposed partition reassignment configuration";
+
+/// The entries of a plan that could be read, and what is wrong with the rest.
+#[derive(Debug, Default)]
+pub struct PlanFile {
+    pub assignments: Vec<Assignment>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assignment {
+    pub place: Place,
+    pub partition: Partition,
+    pub replicas: Vec<BrokerId>,
+    /// The replicas whose log directory is not `any`.
+    pub dirs: Vec<(BrokerId, String)>,
+}
+
+/// Where an entry stands in its file. Generated plans are one line, so it has a number too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub line: usize,
+    pub entry: usize,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum ReadError {
+    #[error(r#"it holds no plan: expected JSON such as {{"version":1,"partitions":[...]}}"#)]
+    NoPlan,
+    #[error("line {line}: {cause}")]
+    Json { line: usize, cause: String },
+    #[error("line {0} has partitions outside the plan's JSON: keep one plan in the file")]
+    Stray(usize),
+    #[error("it has version {0}, and the only version is 1")]
+    Version(i64),
+    #[error("its list of partitions is empty")]
+    Empty,
+}
+
+#[derive(Deserialize)]
+struct Document<'a> {
+    version: Option<i64>,
+    #[serde(borrow)]
+    partitions: Vec<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with a topic, a partition and replicas")]
+struct Entry {
+    topic: Topic,
+    partition: i32,
+    replicas: Vec<BrokerId>,
+    log_dirs: Option<Vec<String>>,
+}
+
+pub fn read(text: &str) -> Result<PlanFile, ReadError> {
+    let document = find_document(text)?;
+    if let Some(version) = document.version.filter(|&version| version != 1) {
+        return Err(ReadError::Version(version));
+    }
+    if document.partitions.is_empty() {
+        return Err(ReadError::Empty);
+    }
+
+    let mut file = PlanFile::default();
+    let mut first_places = HashMap::new();
+    let (mut line, mut counted) = (1, 0);
+    for (entry, json) in (1..).zip(document.partitions) {
+        let offset = json.get().as_ptr().addr() - text.as_ptr().addr();
+        line += newlines(&text[counted..offset]);
+        counted = offset;
+        let place = Place { line, entry };
+        match serde_json::from_str(json.get()) {
+            Ok(entry) => file.add(place, entry, &mut first_places),
+            Err(error) => file.findings.push(Finding {
+                place: Some(place),
+                partition: None,
+                problem: Problem::Unreadable(cause(&error)),
+            }),
+        }
+    }
+    Ok(file)
+}
+
+/// The plan starts on the first line that opens an object. Prose around it is passed over, unless
+/// it names partitions, which would then be left out without a word.
+fn find_document(text: &str) -> Result<Document<'_>, ReadError> {
+    let line_at = |offset: usize| 1 + newlines(&text[..offset]);
+    let top = text.rfind(PROPOSED).map_or(0, |at| at + PROPOSED.len());
+    let opens_line = |&at: &usize| {
+        let before = text[top..at].trim_end_matches([' ', '\t']);
+        before.is_empty() || before.ends_with(['\n', '\r'])
+    };
+    let braces = text[top..].match_indices('{').map(|(at, _)| top + at);
+    let start = braces.clone().find(opens_line).or(braces.min()).ok_or(ReadError::NoPlan)?;
+
+    let mut stream = serde_json::Deserializer::from_str(&text[start..]).into_iter();
+    let document = stream.next().ok_or(ReadError::NoPlan)?.map_err(|error| ReadError::Json {
+        line: line_at(start) + error.line().saturating_sub(1),
+        cause: format!("{}, at column {}", cause(&error), error.column()),
+    })?;
+    for prose in [top..start, start + stream.byte_offset()..text.len()] {
+        if let Some(at) = text[prose.clone()].find(r#""replicas""#) {
+            return Err(ReadError::Stray(line_at(prose.start + at)));
+        }
+    }
+    Ok(document)
+}
+
+impl PlanFile {
+    fn add(&mut self, place: Place, entry: Entry, first_places: &mut HashMap<Partition, Place>) {
+        let Entry { topic, partition, replicas, log_dirs } = entry;
+        let partition = Partition::new(topic, partition);
+        let mut report = |problem| {
+            let partition = Some(partition.clone());
+            self.findings.push(Finding { place: Some(place), partition, problem });
+        };
+        if replicas.is_empty() {
+            report(Problem::NoReplicas);
+        }
+        replicas.iter().duplicates().for_each(|&broker| report(Problem::RepeatedBroker(broker)));
+
+        let log_dirs = log_dirs.unwrap_or_default();
+        let mut dirs = Vec::new();
+        if log_dirs.len() == replicas.len() {
+            dirs.extend(replicas.iter().copied().zip(log_dirs).filter(|(_, dir)| dir != "any"));
+        } else if log_dirs.iter().any(|dir| dir != "any") {
+            report(Problem::DirCount { dirs: log_dirs.len(), replicas: replicas.len() });
+        } else if !log_dirs.is_empty() {
+            report(Problem::IgnoredDirs);
+        }
+
+        let first = *first_places.entry(partition.clone()).or_insert(place);
+        if first != place {
+            report(Problem::RepeatedPartition(first));
+        }
+        self.assignments.push(Assignment { place, partition, replicas, dirs });
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}, entry {}", self.line, self.entry)
+    }
+}
+
+fn newlines(text: &str) -> usize {
+    text.bytes().filter(|&byte| byte == b'\n').count()
+}
+
+/// The message without its position, which counts from the start of the JSON and not of the file.
+fn cause(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::fixture::ids;
+
+    const PLAN: &str =
+        r#"{"version":1,"partitions":[{"topic":"t","partition":0,"replicas":[2,1]}]}"#;
+
+    fn findings(text: &str) -> Vec<String> {
+        read(text).unwrap().findings.iter().map(Finding::to_string).collect()
+    }
+
+    #[test]
+    fn a_plan_reads_the_same_however_it_was_saved() {
+        let current = PLAN.replace("2,1", "7,8");
+        let texts = [
+            PLAN.to_owned(),
+            format!("\r\n\r\n{}\r\n", PLAN.replace(',', ",\r\n")),
+            format!("Tonight's move {{draft}}\n```json\n  {PLAN}\n```\nAsk before running.\n"),
+            format!("Current partition replica assignment\n{current}\n\n{PROPOSED}\n{PLAN}\n"),
+            PLAN.replace(r#""version":1"#, r#""note":"x""#),
+            PLAN.replace("]}]", r#"],"log_dirs":["any","any","any"]}]"#),
+        ];
+        for text in texts {
+            let file = read(&text).unwrap();
+            let [only] = &file.assignments[..] else { panic!("{file:?}") };
+            assert_eq!((&only.partition, &only.replicas), (&Partition::new("t", 0), &ids([2, 1])));
+            assert!(only.dirs.is_empty() && !file.findings.iter().any(Finding::is_fault));
+        }
+    }
+
+    #[test]
+    fn what_is_not_exactly_one_plan_is_refused() {
+        let error = |text: &str| read(text).unwrap_err();
+        assert_eq!(error(""), ReadError::NoPlan);
+        assert_eq!(error(&format!("{PLAN}\n{PROPOSED}\n")), ReadError::NoPlan);
+        assert_eq!(error(&format!("{PLAN}\n\n{PLAN}")), ReadError::Stray(3));
+        assert_eq!(error(&PLAN.replace(":1,", ":2,")), ReadError::Version(2));
+        assert_eq!(error(r#"{"partitions":[]}"#), ReadError::Empty);
+        assert!(matches!(error("note\n{\n\"partitions\":[,]}"), ReadError::Json { line: 3, .. }));
+    }
+
+    #[test]
+    fn every_bad_entry_is_listed_with_its_place() {
+        let text = r#"{"partitions":[
+            {"topic":"t","partition":0,"replicas":[1,1]}, {"topic":"t","replicas":[1]},
+            {"topic":"t","partition":0,"replicas":[]},
+            {"topic":"t","partition":1,"replicas":[1,2],"log_dirs":["/a"]}]}"#;
+        assert_eq!(
+            findings(text),
+            [
+                "line 2, entry 1: t-0: broker 1 is listed twice",
+                "line 2, entry 2: missing field `partition`",
+                "line 3, entry 3: t-0: its list of replicas is empty",
+                "line 3, entry 3: t-0: it is already listed at line 2, entry 1",
+                "line 4, entry 4: t-1: log_dirs has length 1 and replicas 2: they must match",
+            ]
+        );
+    }
+}
