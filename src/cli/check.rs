@@ -5,8 +5,10 @@ use jiff::Timestamp;
 
 use super::{Failure, SidecarFlags, print};
 use crate::{
-    config::{Config, Patterns, Properties, TimeWindow},
-    report::{DEFAULT_ADDRESS, Table},
+    config::{Config, Definition, Patterns, Properties, TimeWindow},
+    model::{Concern, Flow, Identity},
+    report::{DEFAULT_ADDRESS, Table, printable},
+    sense::mirror::Discovery,
     units::show_duration,
 };
 
@@ -32,6 +34,11 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     let config = args.flags.load()?;
     let mut sections = vec![("Settings".to_owned(), settings(&config))];
     sections.extend(config.cluster()?.map(|client| ("Cluster".into(), properties(&client))));
+    let flows = Discovery::new(&config).map_err(Failure::bad_input)?.flows();
+    flows.troubles.iter().for_each(|trouble| eprintln!("warning: {}", printable(trouble)));
+    for (id, found) in &flows.found {
+        sections.push((printable(&format!("Flow {id}")), flow(&found.definition)));
+    }
     print(sections.iter().map(|(title, table)| format!("{title}\n{table}")).join("\n").trim_end())
 }
 
@@ -53,6 +60,32 @@ fn settings(config: &Config) -> Table {
     row("probe-topic", config.probe_topic.to_string());
     for window in &config.time_windows {
         row("time-window", time_window(window));
+    }
+    table
+}
+
+fn flow(definition: &Definition) -> Table {
+    let Flow { id, governed_with, producer, consumer, fetch_only, policy, .. } = &definition.flow;
+    let mut table = Table::default();
+    let mut row = |key: &str, value: String| _ = table.row(&[&"", &key, &value]);
+    row("source", definition.source.to_string());
+    row("target", definition.target.to_string());
+    row("topic t becomes", definition.target_topic(&"t".into()).to_string());
+    row("offset syncs", definition.syncs.to_string());
+    for (key, Identity { user, client_id }) in
+        [("first consumer", consumer), ("first producer", producer)]
+    {
+        row(
+            key,
+            format!("{}, user {}", client_id.of_task(0), user.as_deref().unwrap_or("unknown")),
+        );
+    }
+    row("rpo", show_duration(policy.rpo));
+    row("priority", format!("{:?}", policy.priority).to_lowercase());
+    policy.link.iter().for_each(|link| row("link", format!("{}, {}", link.name, link.capacity)));
+    fetch_only.iter().for_each(|&why| row("note", Concern::FetchOnly(why).to_string()));
+    if governed_with != id {
+        row("note", format!("it shares a quota with {governed_with}, so they are governed as one"));
     }
     table
 }

@@ -1,5 +1,6 @@
 //! The command line: one file a command.
 
+mod boost;
 mod check;
 mod cluster;
 mod completions;
@@ -9,6 +10,7 @@ mod logging;
 mod man;
 mod pause;
 mod resume;
+mod split;
 mod status;
 
 use std::{
@@ -41,6 +43,10 @@ enum Command {
     Resume(resume::Args),
     /// Cap background traffic for a while
     Limit(limit::Args),
+    /// Lift a mirror flow's quotas for a while
+    Boost(boost::Args),
+    /// Print the two connectors that would give a flow's critical topics quotas of their own
+    Split(split::Args),
     /// Read the configuration and the files it names, and print what they mean. Offline
     Check(check::Args),
     /// Print a shell's completion script
@@ -56,6 +62,8 @@ impl Cli {
             Command::Pause(args) => pause::run(&args).await,
             Command::Resume(args) => resume::run(&args).await,
             Command::Limit(args) => limit::run(&args).await,
+            Command::Boost(args) => boost::run(&args).await,
+            Command::Split(args) => split::run(&args).await,
             Command::Check(args) => check::run(&args),
             Command::Completions(args) => completions::run(&args),
             Command::Man(args) => man::run(&args),

@@ -171,7 +171,7 @@ pub struct Strand {
     pub written: Bytes,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Lag {
     pub records: u64,
     pub bytes: Bytes,
@@ -182,7 +182,7 @@ pub struct Lag {
 }
 
 /// What the workers say of one flow. A time is `None` when they have had no sample lately.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct WorkerMetrics {
     /// From a record's timestamp to its acknowledgement, and to its poll: the worst partition's.
     pub replication_latency: Option<Duration>,

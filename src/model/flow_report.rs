@@ -6,11 +6,14 @@ use derive_more::Display;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{FetchOnly, FlowId, Lag, Limit, PidTerms, Priority, QuotaEntity, Topic, WorkerMetrics};
+use super::{
+    FetchOnly, FlowId, Lag, Limit, PidTerms, Priority, QuotaEntity, Scope, Topic, WorkerMetrics,
+};
 use crate::units::{Rate, show_duration};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct FlowReport {
+    pub scope: Scope,
     pub diagnosis: Diagnosis,
     pub concerns: Vec<Concern>,
     pub priority: Priority,

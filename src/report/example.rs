@@ -37,6 +37,7 @@ pub fn status(reason: Reason) -> Status {
     decision.headroom.insert(node(1), headroom(Reason::Steering));
     decision.headroom.insert(node(2), headroom(Reason::Idle));
     decision.pacing.insert(BrokerId(1), pacing);
+    decision.flows.insert("A->B".into(), flow());
     let at = Timestamp::UNIX_EPOCH;
     let instance = Instance {
         name: "one".into(),
@@ -47,4 +48,43 @@ pub fn status(reason: Reason) -> Status {
         config_writes: 7,
     };
     Status::new(at, instance, &decision)
+}
+
+fn flow() -> FlowReport {
+    let some = |seconds| Some(Duration::from_secs(seconds));
+    let lag =
+        Lag { records: 60_000, bytes: Bytes::mb(120), age: Duration::from_secs(95), growth: -3e6 };
+    FlowReport {
+        scope: Scope::Flow("A->B".into()),
+        diagnosis: Diagnosis::HeldBack,
+        concerns: vec![Concern::RetentionNear, Concern::RpoMissed],
+        priority: Priority::Normal,
+        rpo: Duration::from_secs(60),
+        lag: Some(lag),
+        critical_lag: Some(lag),
+        worst_topics: vec![("orders".into(), lag)],
+        eta: some(40),
+        tasks: 2,
+        ingest: Rate::mb_per_second(1.0),
+        delivered: Rate::mb_per_second(4.0),
+        allowed: Rate::mb_per_second(4.2),
+        floor: Rate::mb_per_second(2.5),
+        terms: PidTerms::default(),
+        expansion: 1.0,
+        quotas: Vec::new(),
+        quota_confirmed: true,
+        boosted_until: None,
+        retention_left: some(85),
+        lost_records: 0,
+        heartbeat_age: some(1),
+        clock_skew: Some(jiff::SignedDuration::ZERO),
+        worker: Some(WorkerMetrics {
+            replication_latency: some(95),
+            record_age: some(90),
+            byte_rate: Rate::mb_per_second(4.0),
+            record_rate: 2000.0,
+            produce_throttle: some(0),
+            fetch_throttle: some(0),
+        }),
+    }
 }

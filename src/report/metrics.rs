@@ -17,6 +17,9 @@ pub fn render(status: &Status) -> String {
                 Series::ALONE.with("cluster_id", &broker.cluster).with("broker", broker.broker);
             headroom(&series, broker);
         }
+        for (id, flow) in &status.flows {
+            flow.measure(&Series::ALONE.with("flow", id));
+        }
         if let Some(cluster) = status.moves_cluster() {
             for (broker, moves) in &status.moves {
                 pacing(&Series::ALONE.with("cluster_id", cluster).with("broker", broker), moves);

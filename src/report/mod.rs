@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod example;
+mod flows;
 mod metrics;
 mod narrator;
 mod overview;
@@ -13,6 +14,7 @@ mod text;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+pub use flows::{FlowStatus, LagStatus, WorkerStatus};
 use narrator::Narrator;
 pub use overview::Overview;
 pub use publisher::publish;

@@ -16,6 +16,7 @@ const SETTLED: Duration = Duration::from_secs(10);
 pub struct Narrator {
     roles: Stories,
     brokers: Stories,
+    flows: Stories,
     overrides: Stories,
     alerts: Stories,
 }
@@ -45,6 +46,9 @@ impl Narrator {
                 tell_of_broker(status, broker);
             }
         }
+        for (id, flow) in &status.flows {
+            super::flows::tell(id, flow, [&mut self.flows, &mut self.alerts], now);
+        }
         self.tell_of_endings(now);
     }
 
@@ -52,6 +56,7 @@ impl Narrator {
         for (stories, ending) in [
             (&mut self.roles, "no longer governed"),
             (&mut self.brokers, "no longer watched"),
+            (&mut self.flows, "no longer watched"),
             (&mut self.overrides, "override ended"),
             (&mut self.alerts, "cleared"),
         ] {

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Latest, Status};
+use super::{FlowStatus, Latest, Status, Why};
 use crate::{
     model::ClusterId,
     state::{Batch, Record, Store},
@@ -35,7 +35,12 @@ fn is_due(status: &Reading<Arc<Status>>, published: &Reading<Arc<Status>>) -> bo
     status.value.is_busy()
         || published.value.is_busy()
         || status.value.instance != published.value.instance
+        || !status.value.flows.values().map(remarks).eq(published.value.flows.values().map(remarks))
         || status.at.since(published.at) >= IDLE_INTERVAL
+}
+
+fn remarks(flow: &FlowStatus) -> (&[Why], bool) {
+    (&flow.concerns, flow.boosted_until.is_some())
 }
 
 /// One record speaks for all of an instance's scopes in a cluster. It goes under the first of

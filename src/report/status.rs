@@ -6,8 +6,11 @@ use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::FlowStatus;
 use crate::{
-    model::{BrokerId, ClusterId, Decision, Headroom, Node, Override, Pacing, PidTerms, Scope},
+    model::{
+        BrokerId, ClusterId, Decision, FlowId, Headroom, Node, Override, Pacing, PidTerms, Scope,
+    },
     units::{Bytes, Rate},
 };
 
@@ -20,6 +23,7 @@ pub struct Status {
     pub brokers: Vec<BrokerStatus>,
     /// The brokers that take part in a move.
     pub moves: BTreeMap<BrokerId, MoveStatus>,
+    pub flows: BTreeMap<FlowId, FlowStatus>,
 }
 
 /// What the sidecar knows of itself, beyond its decision.
@@ -101,12 +105,13 @@ impl Status {
             instance,
             brokers: decision.headroom.iter().map(BrokerStatus::new).collect(),
             moves: decision.pacing.iter().map(|(&id, pacing)| (id, pacing.into())).collect(),
+            flows: decision.flows.iter().map(|(id, flow)| (id.clone(), flow.into())).collect(),
         }
     }
 
     /// Whether anything is being copied, so that the figures change by the second.
     pub fn is_busy(&self) -> bool {
-        !self.moves.is_empty()
+        !self.moves.is_empty() || self.flows.values().any(FlowStatus::is_busy)
     }
 
     /// This broker's part in the moves. Brokers of other clusters may have the same id.

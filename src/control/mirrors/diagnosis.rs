@@ -38,6 +38,7 @@ impl Pacer {
         concerns.extend(self.notes(sharer));
         let quota = |(limit, bucket): &(Limit, &Bucket)| Some((limit.clone(), bucket.value()?));
         FlowReport {
+            scope: self.flow().scope(),
             diagnosis: self.diagnosis(),
             concerns,
             priority: policy.priority,

@@ -2,7 +2,8 @@
 //!
 //! The lag's derivative is ingest minus delivery. Its setpoint is zero for a flow that keeps up,
 //! and else the drain that the budget grants. The grant is fed forward, and a PID on the
-//! derivative adds what quotas fail to deliver, or takes off what they let through.
+//! derivative adds what quotas fail to deliver, or takes off what they let through. It has no D
+//! term: MM2 fetches in lumps, and a second derivative of lag is only noise.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -134,7 +135,7 @@ impl Pacer {
         if paced && attained >= BINDING {
             self.pid.i(KI_PER_SECOND * step.min(STALE).as_secs_f64(), MOST_TRIM);
             let output = self.pid.next_control_output(attained.min(2.0));
-            self.terms = PidTerms { p: output.p, i: output.i, d: output.d };
+            self.terms = PidTerms { p: output.p, i: output.i, d: 0.0 };
         } else {
             self.pid.reset_integral_term();
             self.terms = PidTerms::default();
@@ -241,7 +242,7 @@ impl Pacer {
 
     /// The rate to set quotas for, so that the grant is delivered.
     pub fn asked(&self) -> Rate {
-        let trim = (self.terms.p + self.terms.i + self.terms.d).clamp(-MOST_TRIM, MOST_TRIM);
+        let trim = (self.terms.p + self.terms.i).clamp(-MOST_TRIM, MOST_TRIM);
         self.grant.rate * (1.0 + trim)
     }
 
