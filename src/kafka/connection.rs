@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use kafka_protocol::protocol::Request;
 
-use super::{Address, Client, Result, pool::within, socket::Socket};
+use super::{Client, Result, pool::within, socket::Socket};
 use crate::model::BrokerId;
 
 /// Reopens itself after a failure, a dropped call or the end of its SASL session.
 pub struct Connection {
     pub(super) client: Client,
     broker: BrokerId,
-    open: Option<(Address, Socket)>,
+    open: Option<Socket>,
 }
 
 impl Client {
@@ -49,20 +49,20 @@ impl Connection {
         request: &R,
         wait: Duration,
     ) -> Result<R::Response> {
-        let (address, mut socket) = self.take().await?;
+        let mut socket = self.take().await?;
+        let address = socket.address().clone();
         let reply = within(wait + self.client.timeout(), &address, socket.send(request)).await?;
-        self.open = Some((address, socket));
+        self.open = Some(socket);
         Ok(reply)
     }
 
-    async fn take(&mut self) -> Result<(Address, Socket)> {
-        if let Some((address, mut socket)) = self.open.take()
+    async fn take(&mut self) -> Result<Socket> {
+        if let Some(mut socket) = self.open.take()
             && socket.is_usable()
         {
-            return Ok((address, socket));
+            return Ok(socket);
         }
         let pool = self.client.pool(self.broker).await?;
-        let socket = within(self.client.timeout(), &pool.address, pool.open()).await?;
-        Ok((pool.address.clone(), socket))
+        within(self.client.timeout(), &pool.address, pool.open()).await
     }
 }

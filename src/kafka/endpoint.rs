@@ -4,14 +4,13 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use itertools::Itertools;
 
+use super::Security;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Endpoint {
     pub bootstrap: Vec<Address>,
     pub security: Security,
 }
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Security;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
@@ -35,7 +34,7 @@ impl Endpoint {
         Self::from_properties(&BTreeMap::new(), Some(servers))
     }
 
-    /// Reads a Java client's properties. `servers` overrides their `bootstrap.servers`.
+    /// Reads a Java client's properties, and the stores they name. `servers` overrides their own.
     pub fn from_properties(
         properties: &BTreeMap<String, String>,
         servers: Option<&str>,
@@ -46,13 +45,7 @@ impl Endpoint {
         if bootstrap.is_empty() {
             return Err(EndpointError::NoServers);
         }
-        match properties.get("security.protocol") {
-            Some(protocol) if !protocol.trim().eq_ignore_ascii_case("PLAINTEXT") => {
-                let problem = format!("{protocol} is not supported");
-                Err(EndpointError::Property { key: "security.protocol".into(), problem })
-            }
-            _ => Ok(Self { bootstrap, security: Security }),
-        }
+        Ok(Self { bootstrap, security: Security::from_properties(properties)? })
     }
 }
 
@@ -100,8 +93,11 @@ mod tests {
     #[test]
     fn names_the_address_that_is_wrong() {
         for wrong in ["broker", ":9092", "b:0", "b:65536", "a:1 b:2"] {
-            assert_eq!(Endpoint::plaintext(wrong), Err(EndpointError::Address(wrong.into())));
+            assert_eq!(
+                Endpoint::plaintext(wrong).err(),
+                Some(EndpointError::Address(wrong.into()))
+            );
         }
-        assert_eq!(Endpoint::plaintext(" , "), Err(EndpointError::NoServers));
+        assert_eq!(Endpoint::plaintext(" , ").err(), Some(EndpointError::NoServers));
     }
 }

@@ -11,7 +11,7 @@ use std::{
 use kafka_protocol::protocol::Request;
 use tokio::sync::Semaphore;
 
-use super::{Address, Error, Result, endpoint::Security, socket::Socket};
+use super::{Address, Error, Result, Security, socket::Socket};
 
 /// A broker answers a socket's requests in order, so concurrent requests each get their own.
 const MAX_SOCKETS: usize = 6;

@@ -11,11 +11,14 @@ use kafka_protocol::{
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
+    time::Instant,
 };
+use tokio_openssl::SslStream;
+use tokio_util::either::Either;
 
 use super::{
-    Address, Error, Result,
-    endpoint::Security,
+    Address, Error, Result, Security,
+    security::Tls,
     versions::{Versions, key},
     wire::text,
 };
@@ -25,30 +28,45 @@ use crate::units;
 const MAX_REPLY: units::Bytes = units::Bytes::mib(64);
 const CLIENT_ID: &str = "flyball";
 
+type Stream = Either<TcpStream, SslStream<TcpStream>>;
+
 /// After an error, or a call that was dropped half-way, a socket must not be used again.
 pub struct Socket {
     address: Address,
-    stream: TcpStream,
+    stream: Stream,
     versions: Versions,
     correlation_id: i32,
+    /// Shortly before its SASL session ends. A new socket then logs in afresh.
+    retire_at: Option<Instant>,
+    /// A SASL listener tells anyone its versions, and then hangs up without a word.
+    may_need_sasl: bool,
 }
 
 impl Socket {
-    pub async fn open(address: &Address, _security: &Security) -> Result<Self> {
-        let unreachable = |cause: io::Error| Error::Unreachable {
+    pub async fn open(address: &Address, security: &Security) -> Result<Self> {
+        let mut socket = Self {
             address: address.clone(),
-            cause: cause.to_string(),
+            stream: connect(address, security).await?,
+            versions: Versions::default(),
+            correlation_id: 0,
+            retire_at: None,
+            may_need_sasl: false,
         };
-        let stream = TcpStream::connect((&*address.host, address.port)).await;
-        let stream = stream.map_err(unreachable)?;
-        stream.set_nodelay(true).map_err(unreachable)?;
-        let versions = Versions::default();
-        let mut socket = Self { address: address.clone(), stream, versions, correlation_id: 0 };
         // Every broker answers version 0, and later ones add nothing that flyball uses.
         let reply = socket.exchange(&ApiVersionsRequest::default(), 0).await?;
         Error::check(ApiKey::ApiVersions, reply.error_code, None, address)?;
         socket.versions = Versions::new(&reply);
+        socket.may_need_sasl = security.sasl.is_none();
+        if let Some(sasl) = &security.sasl {
+            let started = Instant::now();
+            let session = sasl.authenticate(&mut socket).await?;
+            socket.retire_at = session.and_then(|session| started.checked_add(session * 4 / 5));
+        }
         Ok(socket)
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.address
     }
 
     pub fn versions(&self) -> &Versions {
@@ -57,7 +75,8 @@ impl Socket {
 
     /// An idle socket has nothing to read unless the broker has closed it.
     pub fn is_usable(&mut self) -> bool {
-        self.stream.read_u8().now_or_never().is_none()
+        self.retire_at.is_none_or(|at| Instant::now() < at)
+            && self.stream.read_u8().now_or_never().is_none()
     }
 
     pub async fn send<R: Request>(&mut self, request: &R) -> Result<R::Response> {
@@ -76,6 +95,7 @@ impl Socket {
         self.stream.write_all(&frame).await.map_err(|cause| self.lost(cause))?;
 
         let mut reply = self.read_frame(call).await?;
+        self.may_need_sasl = false;
         let header = ResponseHeader::decode(&mut reply, R::Response::header_version(version))
             .map_err(|cause| self.senseless(call, cause))?;
         if header.correlation_id != self.correlation_id {
@@ -116,7 +136,14 @@ impl Socket {
     }
 
     fn lost(&self, cause: io::Error) -> Error {
+        let tls_error = cause.get_ref().and_then(|inner| inner.downcast_ref());
+        if let Some(alert) = tls_error.and_then(|error| Tls::alert(&self.address, error)) {
+            return alert;
+        }
         let cause = match cause.kind() {
+            io::ErrorKind::UnexpectedEof if self.may_need_sasl => {
+                "the broker closed it at the first request: does the listener need SASL?".into()
+            }
             io::ErrorKind::UnexpectedEof => "the broker closed it".into(),
             _ => cause.to_string(),
         };
@@ -125,6 +152,19 @@ impl Socket {
 
     fn senseless(&self, call: ApiKey, cause: impl Display) -> Error {
         Error::senseless(call, format_args!("{cause:#} (from {})", self.address))
+    }
+}
+
+async fn connect(address: &Address, security: &Security) -> Result<Stream> {
+    let unreachable = |cause: io::Error| Error::Unreachable {
+        address: address.clone(),
+        cause: cause.to_string(),
+    };
+    let stream = TcpStream::connect((&*address.host, address.port)).await.map_err(unreachable)?;
+    stream.set_nodelay(true).map_err(unreachable)?;
+    match &security.tls {
+        None => Ok(Either::Left(stream)),
+        Some(tls) => tls.connect(address, stream).await.map(Either::Right),
     }
 }
 

@@ -2,5 +2,6 @@
 
 mod groups;
 mod lab;
+mod security;
 mod state;
 mod wire;
