@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{Cluster, ClusterFlags, Failure, print};
 use crate::{
     model::{Action, Override},
+    plan::journal,
     report::printable,
     state::Batch,
 };
@@ -23,9 +24,15 @@ pub async fn run(args: &Args) -> Result<(), Failure> {
     // A limit may be a colleague's, and must not go by accident.
     let ends = |set: &Override| args.all || matches!(set.action, Action::Pause | Action::Release);
     let (ended, kept): (Vec<_>, Vec<_>) = cluster.overrides()?.into_iter().partition(ends);
-    if ended.is_empty() {
+    let plan = journal::resume(&cluster.view()?).map_err(Failure::failed)?;
+    if !plan.is_empty() {
+        cluster
+            .command(&plan, "the plan goes on, without the moves that someone else changed")
+            .await?;
+    } else if ended.is_empty() {
         print("nothing to resume")?;
-    } else {
+    }
+    if !ended.is_empty() {
         let mut batch = Batch::default();
         for set in &ended {
             batch.lift(set);

@@ -9,7 +9,8 @@ use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BrokerId, ClusterId, FlowId, FlowReport, GroupId, Limit, Node, Partition, Scope, Side,
+    BrokerId, ClusterId, FlowId, FlowReport, GroupId, Limit, Node, Partition, PlanProgress, Scope,
+    Side,
 };
 use crate::units::{Bytes, Rate};
 
@@ -21,6 +22,7 @@ pub struct Decision {
     pub headroom: BTreeMap<Node, Headroom>,
     /// The brokers that take part in a move.
     pub pacing: BTreeMap<BrokerId, Pacing>,
+    pub plan: Option<PlanProgress>,
     pub flows: BTreeMap<FlowId, FlowReport>,
 }
 

@@ -1,4 +1,7 @@
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{BrokerId, Partition, Topic};
 
@@ -36,6 +39,11 @@ pub type Reassignments = BTreeMap<Partition, Reassignment>;
 impl Topology {
     pub fn placement(&self, partition: &Partition) -> Option<&Placement> {
         self.topics.get(&partition.topic)?.get(usize::try_from(partition.index).ok()?)
+    }
+
+    pub fn replicas_on(&self, brokers: &BTreeSet<BrokerId>) -> usize {
+        let replicas = self.topics.values().flat_map(|all| all.iter()).flat_map(|at| &at.replicas);
+        replicas.filter(|broker| brokers.contains(broker)).count()
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = (Partition, &Placement)> {

@@ -27,7 +27,6 @@ const KEPT: usize = 5;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
 pub struct PlanId(String);
 
-/// Written after its moves, so a plan that is visible is whole.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Plan {
@@ -42,8 +41,8 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq, Display, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Goal {
-    #[display("place {partitions} partitions")]
-    Place { partitions: usize, digest: String },
+    #[display("place the partitions of a file")]
+    Place { digest: String },
     #[display("drain broker {}", list(_0))]
     Drain(BTreeSet<BrokerId>),
     #[display("fill broker {}", list(_0))]
@@ -183,7 +182,7 @@ impl Goal {
             );
         }
         let digest = openssl::base64::encode_block(&digest.finish());
-        Self::Place { partitions: assignments.len(), digest }
+        Self::Place { digest }
     }
 }
 
@@ -214,17 +213,13 @@ impl Plan {
         (0..).map_while(|number| view.get(SCOPE, &self.id.chunk(number)).transpose()).collect()
     }
 
-    /// To be written in order: the moves, in batches that a broker accepts, then the plan itself.
-    pub fn submission(&self, moves: &[Move]) -> Vec<Batch> {
-        let batches = moves.chunks(CHUNK).enumerate().chunks(16);
-        let batches = batches.into_iter().map(|chunks| {
-            let mut batch = Batch::default();
-            for (number, moves) in chunks {
-                batch.put(SCOPE, &self.id.chunk(number), &Moves(moves.to_vec()));
-            }
-            batch
-        });
-        batches.chain([self.put(self)]).collect()
+    /// The plan and its moves, which the topic takes whole or not at all.
+    pub fn submission(&self, moves: &[Move]) -> Batch {
+        let mut batch = self.put(self);
+        for (number, moves) in moves.chunks(CHUNK).enumerate() {
+            batch.put(SCOPE, &self.id.chunk(number), &Moves(moves.to_vec()));
+        }
+        batch
     }
 }
 
@@ -237,7 +232,12 @@ pub fn resume(view: &View) -> Result<Batch, Fault> {
         interferences +=
             phases.iter().flat_map(|all| &all.0).filter_map(Phase::interference).count();
     }
-    Ok(plan.put(&Resume { interferences }))
+    let forgiven = plan.get::<Resume>(view)?.map_or(0, |resume| resume.interferences);
+    Ok(if interferences > forgiven {
+        plan.put(&Resume { interferences })
+    } else {
+        Batch::default()
+    })
 }
 
 /// Deletes the records of all but the last few plans. It is for when every plan has ended.

@@ -1,6 +1,7 @@
 //! Reassignment plans: reading, making, checking and ordering them. Nothing here does I/O.
 
 mod check;
+mod deadline;
 mod disks;
 mod drain;
 mod fill;
@@ -14,6 +15,7 @@ mod write;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use check::{Draft, Finding, Problem, check};
+pub use deadline::{DeadlineError, deadline};
 pub use disks::Disks;
 pub use drain::drain;
 pub use fill::fill;

@@ -39,6 +39,20 @@ pub fn status(reason: Reason) -> Status {
     decision.pacing.insert(BrokerId(1), pacing);
     decision.flows.insert("A->B".into(), flow());
     let at = Timestamp::UNIX_EPOCH;
+    decision.plan = Some(PlanProgress {
+        id: "19700101-000000.000".into(),
+        goal: "drain broker 2".into(),
+        by: "ada@desk".into(),
+        moves: MoveCounts { done: 1, copying: 1, waiting: 2, ..MoveCounts::default() },
+        copied: Bytes::mb(640),
+        remaining: Bytes::mb(960),
+        rate: Rate::mb_per_second(48.0),
+        eta: Some(at + Duration::from_secs(80)),
+        deadline: Some(at + Duration::from_secs(60)),
+        latency: None,
+        max_rate: None,
+        hold: Some(Hold::Paused),
+    });
     let instance = Instance {
         name: "one".into(),
         ready: true,

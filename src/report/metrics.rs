@@ -21,6 +21,9 @@ pub fn render(status: &Status) -> String {
             flow.measure(&Series::ALONE.with("flow", id));
         }
         if let Some(cluster) = status.moves_cluster() {
+            if let Some(plan) = &status.plan {
+                plan.export(&Series::ALONE.with("cluster_id", cluster));
+            }
             for (broker, moves) in &status.moves {
                 pacing(&Series::ALONE.with("cluster_id", cluster).with("broker", broker), moves);
             }

@@ -16,6 +16,7 @@ const SETTLED: Duration = Duration::from_secs(10);
 pub struct Narrator {
     roles: Stories,
     brokers: Stories,
+    plans: Stories,
     flows: Stories,
     overrides: Stories,
     alerts: Stories,
@@ -49,6 +50,15 @@ impl Narrator {
         for (id, flow) in &status.flows {
             super::flows::tell(id, flow, [&mut self.flows, &mut self.alerts], now);
         }
+        if let Some(plan) = &status.plan {
+            let hold = plan.hold.as_ref();
+            let late = plan.seconds_late.and(plan.verdict());
+            let state = format!("{:?} {}", hold.map(|hold| &hold.kind), late.is_some());
+            if self.plans.is_news(&plan.id, &state, now) {
+                let story = printable(hold.map_or("running", |hold| &hold.text));
+                info!(plan = plan.id, goal = plan.goal, by = plan.by, late, "{story}");
+            }
+        }
         self.tell_of_endings(now);
     }
 
@@ -57,6 +67,7 @@ impl Narrator {
             (&mut self.roles, "no longer governed"),
             (&mut self.brokers, "no longer watched"),
             (&mut self.flows, "no longer watched"),
+            (&mut self.plans, "plan no longer runs here"),
             (&mut self.overrides, "override ended"),
             (&mut self.alerts, "cleared"),
         ] {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::FlowStatus;
+use super::PlanStatus;
 use crate::{
     model::{
         BrokerId, ClusterId, Decision, FlowId, Headroom, Node, Override, Pacing, PidTerms, Scope,
@@ -23,6 +24,7 @@ pub struct Status {
     pub brokers: Vec<BrokerStatus>,
     /// The brokers that take part in a move.
     pub moves: BTreeMap<BrokerId, MoveStatus>,
+    pub plan: Option<PlanStatus>,
     pub flows: BTreeMap<FlowId, FlowStatus>,
 }
 
@@ -105,13 +107,16 @@ impl Status {
             instance,
             brokers: decision.headroom.iter().map(BrokerStatus::new).collect(),
             moves: decision.pacing.iter().map(|(&id, pacing)| (id, pacing.into())).collect(),
+            plan: decision.plan.as_ref().map(|progress| PlanStatus::new(progress, at)),
             flows: decision.flows.iter().map(|(id, flow)| (id.clone(), flow.into())).collect(),
         }
     }
 
     /// Whether anything is being copied, so that the figures change by the second.
     pub fn is_busy(&self) -> bool {
-        !self.moves.is_empty() || self.flows.values().any(FlowStatus::is_busy)
+        self.plan.is_some()
+            || !self.moves.is_empty()
+            || self.flows.values().any(FlowStatus::is_busy)
     }
 
     /// This broker's part in the moves. Brokers of other clusters may have the same id.

@@ -50,6 +50,7 @@ impl Overview {
             write!(f, "\nfrom {}:", printable(&status.instance.name))?;
         }
         write!(f, "\n{}", self.brokers(status))?;
+        status.plan.iter().try_for_each(|plan| write!(f, "\n{plan}"))?;
         super::flows::write(f, &status.flows)?;
         let mut alerts = status.instance.alerts.iter();
         alerts.try_for_each(|alert| writeln!(f, "alert: {}", printable(alert)))

@@ -10,9 +10,9 @@ use std::{
     time::Duration,
 };
 
-use super::{Hold, Tick, task::Task};
+use super::{Tick, task::Task};
 use crate::{
-    model::{BrokerId, Partition, Reassignments},
+    model::{BrokerId, Hold, Partition, Reassignments},
     plan::{Disks, OwnTopics, journal::Phase},
     units::{Bytes, Rate},
 };

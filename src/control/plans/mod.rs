@@ -6,7 +6,6 @@
 
 mod admit;
 mod forecast;
-mod progress;
 mod promote;
 mod run;
 mod task;
@@ -19,11 +18,10 @@ use std::{
 };
 
 use jiff::Timestamp;
-pub use progress::{Counts, Hold, PlanProgress};
 use run::Run;
 
 use crate::{
-    model::{BrokerId, ClusterObservation, Order, Partition, Policy, Reassignments},
+    model::{BrokerId, ClusterObservation, Order, Partition, PlanProgress, Policy, Reassignments},
     plan::{
         OwnTopics,
         journal::{self, Plan},

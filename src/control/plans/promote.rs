@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use itertools::Itertools;
 
-use super::{Hold, Tick, task::Task};
+use super::{Tick, task::Task};
 use crate::{
-    model::BrokerId,
+    model::{BrokerId, Hold},
     plan::journal::Phase,
     units::{Moment, Reading},
 };

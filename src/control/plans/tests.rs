@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    model::Refusal,
+    model::{Hold, MoveCounts, Refusal},
     plan::{
         DirChange, Move, drain,
         fixture::{Cluster, ids, own},
@@ -36,7 +36,7 @@ impl World {
             by: "ann@host".into(),
         };
         let mut view = View::default();
-        plan.submission(moves).iter().for_each(|batch| view.apply(batch));
+        view.apply(&plan.submission(moves));
         let room = Room { allowed: RATE, delivered: RATE, ..Room::default() };
         let (policy, refusals, last) = Default::default();
         Self { cluster, view, plans: Plans::new(own()), plan, policy, room, refusals, last }
@@ -234,7 +234,7 @@ fn a_move_that_someone_cancels_is_never_resubmitted_even_after_a_restart() {
     world.cluster.carry_out(&Order::Cancel { partition: partition.clone() });
     world.plans = Plans::new(own());
     world.run_for(30);
-    let pause = Hold::Interference(partition.clone(), Failure::CancelledByOther);
+    let pause = Hold::Interference(partition.clone(), Failure::CancelledByOther.to_string());
     assert_eq!((&world.progress().hold, world.progress().moves.waiting), (&Some(pause), 2));
 
     world.view.apply(&journal::resume(&world.view).unwrap());
@@ -252,7 +252,8 @@ fn a_retargeted_move_pauses_the_plan_and_is_left_alone() {
     world.run_for(1);
     world.cluster.place(&Partition::new("t", 2), ids([2, 1]));
     world.run_for(30);
-    let pause = Hold::Interference(Partition::new("t", 2), Failure::Retargeted(ids([2, 1])));
+    let pause =
+        Hold::Interference(Partition::new("t", 2), "someone else reassigned it to 2,1".into());
     assert_eq!((&world.progress().hold, world.replicas(2)), (&Some(pause), &ids([2, 1])[..]));
 }
 
@@ -263,7 +264,7 @@ fn cancelling_restores_copying_and_soaking_partitions() {
     world.run_for(6);
     assert_eq!(
         world.progress().moves,
-        Counts { waiting: 1, copying: 1, soaking: 1, ..Counts::default() }
+        MoveCounts { waiting: 1, copying: 1, soaking: 1, ..MoveCounts::default() }
     );
     world.view.apply(&world.plan.put(&Cancel { by: "bo@host".into() }));
     let summary = world.finish();

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::{
     control::plans::task::Task,
+    model::MoveCounts,
     plan::{
         Move,
         journal::{CHUNK, Moves, Phase, Phases, Plan, SCOPE},
@@ -49,6 +50,22 @@ impl Ledger {
             }
         }
         Ok(batch)
+    }
+
+    pub fn counts(&self) -> MoveCounts {
+        let mut counts = MoveCounts::default();
+        for task in &self.tasks {
+            *match task.phase {
+                Phase::Waiting => &mut counts.waiting,
+                Phase::Starting | Phase::Copying | Phase::Shifting => &mut counts.copying,
+                Phase::Soaking => &mut counts.soaking,
+                Phase::Switching => &mut counts.switching,
+                Phase::Undoing(_) => &mut counts.undoing,
+                Phase::Done => &mut counts.done,
+                Phase::Failed(_) => &mut counts.failed,
+            } += 1;
+        }
+        counts
     }
 
     fn push_chunk(&mut self, moves: &[Move], phases: Option<&Phases>) {

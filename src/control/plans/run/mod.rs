@@ -14,14 +14,14 @@ use ledger::Ledger;
 use sweep::Sweep;
 
 use super::{
-    Counts, Hold, PlanLimits, PlanProgress, PlanStep, Tick,
+    PlanLimits, PlanStep, Tick,
     admit::Admission,
     forecast::{Backlog, Forecast},
     promote::Promotions,
     task::Task,
 };
 use crate::{
-    model::BrokerId,
+    model::{BrokerId, Hold, PlanProgress},
     plan::{
         self, OwnTopics,
         journal::{Cancel, Failure, Goal, Phase, Plan, Resume, Summary},
@@ -163,7 +163,7 @@ impl Run {
         let reasons = [
             cancel.map(|cancel| Hold::Cancelling(cancel.by.clone())),
             interference.map(|&(task, cause)| {
-                Hold::Interference(task.step.partition.clone(), cause.clone())
+                Hold::Interference(task.step.partition.clone(), cause.to_string())
             }),
             tick.policy.paused.then_some(Hold::Paused),
             tick.policy.hold_new_moves.then_some(Hold::Schedule),
@@ -208,7 +208,7 @@ impl Run {
         }
         let mut stranded = 0;
         if let Goal::Drain(brokers) = &self.plan.goal {
-            stranded = sweep::replicas_on(brokers, tick);
+            stranded = tick.cluster.layout.value.topology.replicas_on(brokers);
             if stranded > 0 && cancel.is_none() {
                 if stopped {
                     return None;
@@ -291,15 +291,15 @@ impl Run {
         let total: Bytes = tasks.iter().filter(counted).map(|task| task.step.bytes()).sum();
         let time_left = self.forecast.time_left(tick.now, &backlog);
         step.progress = Some(PlanProgress {
-            id: id.clone(),
-            goal: goal.clone(),
+            id: id.to_string(),
+            goal: goal.to_string(),
             by: by.clone(),
-            moves: Counts::of(tasks.iter().map(|task| &task.phase)),
+            moves: self.ledger.counts(),
             copied: total.saturating_sub(backlog.bytes),
             remaining: backlog.bytes,
             rate: self.forecast.rate(tick.now, &backlog),
             eta: time_left.and_then(|left| tick.wall.checked_add(left.saturating_add(soak)).ok()),
-            deadline: terms.deadline,
+            deadline: terms.deadline.map(|deadline| deadline.at),
             latency: latency.into_iter().chain(tick.policy.latency).min(),
             max_rate: max_rate.into_iter().chain(tick.policy.max_rate).min(),
             hold,

@@ -23,11 +23,6 @@ pub enum Next {
     GiveUp,
 }
 
-pub fn replicas_on(brokers: &BTreeSet<BrokerId>, tick: Tick) -> usize {
-    let placements = tick.cluster.layout.value.topology.topics.values().flat_map(|all| all.iter());
-    placements.flat_map(|at| &at.replicas).filter(|broker| brokers.contains(broker)).count()
-}
-
 impl Sweep {
     /// For when all of `tasks` have ended and `brokers` still hold replicas.
     pub fn next(

@@ -6,24 +6,21 @@ use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    model::{BrokerId, Partition},
-    plan::journal::{Deadline, Failure, Goal, Phase, PlanId},
-    units::{Bytes, Rate},
-};
+use super::{BrokerId, Partition};
+use crate::units::{Bytes, Rate};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct PlanProgress {
-    pub id: PlanId,
-    pub goal: Goal,
+    pub id: String,
+    pub goal: String,
     pub by: String,
-    pub moves: Counts,
+    pub moves: MoveCounts,
     pub copied: Bytes,
     pub remaining: Bytes,
     pub rate: Rate,
     /// Unknown in the first seconds, and while nothing advances.
     pub eta: Option<Timestamp>,
-    pub deadline: Option<Deadline>,
+    pub deadline: Option<Timestamp>,
     /// The tighter of the plan's and the instance's.
     pub latency: Option<Duration>,
     pub max_rate: Option<Rate>,
@@ -31,7 +28,7 @@ pub struct PlanProgress {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Counts {
+pub struct MoveCounts {
     pub waiting: usize,
     pub copying: usize,
     pub soaking: usize,
@@ -42,7 +39,7 @@ pub struct Counts {
 }
 
 /// Why moves are not starting, other than that the windows are full.
-#[derive(Clone, Debug, PartialEq, Display, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Display, Serialize)]
 #[serde(rename_all = "kebab-case", tag = "kind", content = "of")]
 pub enum Hold {
     #[display("cancelling, at the request of {_0}")]
@@ -52,7 +49,7 @@ pub enum Hold {
     #[display(
         "paused at {_0}: {_1}. `flyball resume` goes on without that move, `flyball cancel` ends the plan"
     )]
-    Interference(Partition, Failure),
+    Interference(Partition, String),
     #[display("waiting: the schedule allows no new moves at this hour")]
     Schedule,
     #[display("waiting for the cluster to answer")]
@@ -80,28 +77,12 @@ pub enum Hold {
 impl PlanProgress {
     /// By how much the deadline is expected to be missed.
     pub fn late_by(&self, wall: Timestamp) -> Option<Duration> {
-        let late = self.eta.unwrap_or(wall).duration_since(self.deadline?.at);
+        let late = self.eta.unwrap_or(wall).duration_since(self.deadline?);
         Duration::try_from(late).ok().filter(|late| !late.is_zero())
     }
 }
 
-impl Counts {
-    pub(super) fn of<'a>(phases: impl Iterator<Item = &'a Phase>) -> Self {
-        let mut counts = Self::default();
-        for phase in phases {
-            *match phase {
-                Phase::Waiting => &mut counts.waiting,
-                Phase::Starting | Phase::Copying | Phase::Shifting => &mut counts.copying,
-                Phase::Soaking => &mut counts.soaking,
-                Phase::Switching => &mut counts.switching,
-                Phase::Undoing(_) => &mut counts.undoing,
-                Phase::Done => &mut counts.done,
-                Phase::Failed(_) => &mut counts.failed,
-            } += 1;
-        }
-        counts
-    }
-
+impl MoveCounts {
     pub fn named(&self) -> [(&'static str, usize); 7] {
         [
             ("done", self.done),
@@ -119,7 +100,7 @@ impl Counts {
     }
 }
 
-impl fmt::Display for Counts {
+impl fmt::Display for MoveCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} of {} moves done", self.done, self.total())?;
         let mut others = self.named().into_iter().skip(1).filter(|&(_, count)| count > 0);
