@@ -7,6 +7,7 @@
 //!                                     └──────▶ report
 //! ```
 
+pub mod actuate;
 pub mod cli;
 pub mod clock;
 pub mod config;
@@ -16,5 +17,6 @@ pub mod model;
 pub mod plan;
 pub mod report;
 pub mod sense;
+pub mod sidecar;
 pub mod state;
 pub mod units;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{Failure, print};
 use crate::{
     config::Config,
-    kafka::Client,
+    kafka::{Client, Endpoint},
     model::{Override, Scope},
     state::{Batch, Error, Roster, Store, View},
 };
@@ -21,7 +21,11 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn open(config: &Config) -> Result<Self, Failure> {
-        let client = Client::connect(config.endpoint()?).await.map_err(Failure::failed)?;
+        Self::open_at(config.endpoint()?, config).await
+    }
+
+    pub async fn open_at(endpoint: Endpoint, config: &Config) -> Result<Self, Failure> {
+        let client = Client::connect(endpoint).await.map_err(Failure::failed)?;
         let store = Store::open(client.clone(), config.state_topic.clone(), false).await;
         Ok(Self { client, store: store.map_err(Failure::failed)?, dry_run: config.dry_run })
     }

@@ -9,7 +9,9 @@ mod limit;
 mod logging;
 mod man;
 mod pause;
+mod release;
 mod resume;
+mod run;
 mod split;
 mod status;
 
@@ -35,12 +37,16 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Govern every reassignment in the cluster, and the mirrors that are named
+    Run(run::Args),
     /// Show what is moving, how fast and why, and who has overridden what
     Status(status::Args),
     /// Start no new moves, and hold every rate at its floor. Cancels nothing
     Pause(pause::Args),
     /// End a pause or a release
     Resume(resume::Args),
+    /// Put back every throttle and quota, and leave instances only watching. Needs none running
+    Release(release::Args),
     /// Cap background traffic for a while
     Limit(limit::Args),
     /// Lift a mirror flow's quotas for a while
@@ -58,6 +64,8 @@ enum Command {
 impl Cli {
     pub async fn run(self) -> ExitCode {
         let outcome = match self.command {
+            Command::Run(args) => run::run(&args).await,
+            Command::Release(args) => release::run(&args).await,
             Command::Status(args) => status::run(&args).await,
             Command::Pause(args) => pause::run(&args).await,
             Command::Resume(args) => resume::run(&args).await,

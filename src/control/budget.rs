@@ -7,7 +7,10 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::{model::Node, units::Rate};
+use crate::{
+    model::{BrokerId, Node},
+    units::Rate,
+};
 
 /// Something whose capacity is shared.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +18,8 @@ pub enum Resource {
     Broker(Node),
     /// A link that the operator named, such as a WAN.
     Link(String),
+    /// A ceiling on one broker's moves alone.
+    Moves(BrokerId),
 }
 
 /// Who is served first.

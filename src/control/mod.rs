@@ -1,8 +1,13 @@
 //! The pure core: time and observations in, a decision out. No I/O, clock or async.
 
 pub mod budget;
+mod controller;
 pub mod gate;
+pub mod headroom;
 pub mod lag;
 pub mod mirrors;
+pub mod moves;
 pub mod plans;
 pub mod policy;
+
+pub use controller::{Controller, Mandate};

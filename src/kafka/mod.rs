@@ -39,6 +39,7 @@ pub use error::{Error, Outcomes, Partial, Result};
 pub use group::{Member, Membership, Protocol};
 pub use kafka_protocol::{ResponseError as Code, records::Compression};
 pub use offsets::Position;
+pub use produce::Acks;
 pub use quotas::Quotas;
 pub use records::{Batch, Record, Transactional};
 pub use security::Security;

@@ -1,4 +1,4 @@
-//! Writes batches with `acks=all`. Nothing is retried.
+//! Writes batches. Nothing is retried.
 
 use kafka_protocol::messages::{
     ApiKey, ProduceRequest, ProduceResponse, TransactionalId,
@@ -12,27 +12,37 @@ use super::{
 };
 use crate::model::Partition;
 
-const ALL_IN_SYNC_REPLICAS: i16 = -1;
+/// Who must have a write before it is answered.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Acks {
+    Leader = 1,
+    All = -1,
+}
 
 impl Client {
     /// Writes to the partition's leader, and gives the offset of the batch's first record.
     pub async fn produce(&self, partition: &Partition, batch: Batch) -> Result<i64> {
         let batches = [(partition.clone(), batch)];
         let leader = Route::Broker(self.leader(partition).await?);
-        let reply = self.send(leader, &request(&batches, self.broker_timeout_ms())).await?;
+        let reply =
+            self.send(leader, &request(&batches, Acks::All, self.broker_timeout_ms())).await?;
         outcomes(&batches, reply).pop_first().expect("each partition gets a result").1
     }
 }
 
 impl Connection {
     /// Writes to several partitions that this broker leads, in one request.
-    pub async fn produce(&mut self, batches: &[(Partition, Batch)]) -> Result<Outcomes<i64>> {
-        let request = request(batches, self.client.broker_timeout_ms());
+    pub async fn produce(
+        &mut self,
+        batches: &[(Partition, Batch)],
+        acks: Acks,
+    ) -> Result<Outcomes<i64>> {
+        let request = request(batches, acks, self.client.broker_timeout_ms());
         Ok(outcomes(batches, self.send(&request).await?))
     }
 }
 
-fn request(batches: &[(Partition, Batch)], timeout_ms: i32) -> ProduceRequest {
+fn request(batches: &[(Partition, Batch)], acks: Acks, timeout_ms: i32) -> ProduceRequest {
     let entries = batches.iter().map(|(partition, batch)| {
         let entry = PartitionProduceData::default()
             .with_index(partition.index)
@@ -45,7 +55,7 @@ fn request(batches: &[(Partition, Batch)], timeout_ms: i32) -> ProduceRequest {
     let transactional_id = batches.iter().find_map(|(_, batch)| batch.transactional_id.as_ref());
     ProduceRequest::default()
         .with_transactional_id(transactional_id.map(|id| TransactionalId(text(id))))
-        .with_acks(ALL_IN_SYNC_REPLICAS)
+        .with_acks(acks as i16)
         .with_timeout_ms(timeout_ms)
         .with_topic_data(topics)
 }

@@ -9,17 +9,30 @@ use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BrokerId, ClusterId, FlowId, FlowReport, GroupId, Limit, Node, Partition, PlanProgress, Scope,
-    Side,
+    BrokerId, ClusterId, FlowId, FlowReport, GroupId, Limit, Node, Partition, PlanProgress,
+    Reassignments, Scope, Side, Topic,
 };
-use crate::units::{Bytes, Rate};
+use crate::{
+    state::Batch,
+    units::{Bytes, Rate},
+};
 
 /// The whole desired state, and the reasons for it.
 #[derive(Clone, Debug, Default)]
 pub struct Decision {
     /// One entry for each scope that could be decided. An empty one means "put everything back".
     pub desired: BTreeMap<Scope, Desired>,
+    /// Records to commit before a scope's orders are carried out.
+    pub journal: BTreeMap<Scope, Batch>,
     pub headroom: BTreeMap<Node, Headroom>,
+    /// Connectors whose `tasks.max` should change.
+    pub tasks_max: BTreeMap<FlowId, u32>,
+    /// The topics in which a plan expects a change, to be read more often.
+    pub awaited: BTreeSet<Topic>,
+    /// Records that could not be understood, so that something was left undecided.
+    pub faults: Vec<String>,
+    /// When to decide again.
+    pub next_in: Duration,
     /// The brokers that take part in a move.
     pub pacing: BTreeMap<BrokerId, Pacing>,
     pub plan: Option<PlanProgress>,
@@ -53,6 +66,19 @@ pub enum Earlier {
     AsFound,
     /// The value found came with the move, and replaced this one.
     Was(Option<u64>),
+}
+
+impl Desired {
+    /// What to leave behind on a clean stop: the running moves, at rates that need no watching.
+    pub fn on_stop(&self, running: &Reassignments) -> Self {
+        let mut left = Self { orders: Vec::new(), ..self.clone() };
+        left.listings.retain(|partition, _| running.contains_key(partition));
+        left.limits.retain(|_, wish| {
+            wish.rate = wish.on_stop;
+            wish.on_stop.is_some()
+        });
+        left
+    }
 }
 
 /// A step of a plan. Each is harmless to repeat.
@@ -159,6 +185,8 @@ pub enum Reason {
     Paused,
     #[display("conflict: the objective asks for less than the ingest that the copy must outrun")]
     FloorConflict,
+    #[display("conflict: the cap is under the ingest that the copy must outrun, so it is exceeded")]
+    CapConflict,
     #[display(
         "no rate can hold the objective with this many partitions copying at once: \
          use --park, or submit the plan with `flyball move`"

@@ -27,7 +27,7 @@ pub struct Observation {
 pub struct ClusterObservation {
     pub layout: Reading<Layout>,
     pub surveys: BTreeMap<BrokerId, Reading<Arc<Survey>>>,
-    /// Present for brokers that take part in a copy, or lately did.
+    /// Present for brokers that have taken part in a copy.
     pub progress: BTreeMap<BrokerId, Reading<Arc<Progress>>>,
     /// The probe requests since the last observation, oldest first.
     pub probes: BTreeMap<Lane, Vec<Timing>>,
@@ -61,6 +61,8 @@ pub struct Layout {
 pub struct Survey {
     pub dirs: Vec<LogDir>,
     pub replicas: BTreeMap<Partition, Replica>,
+    /// How fast its live replicas grow together.
+    pub ingest: Rate,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -85,7 +87,8 @@ pub struct Replica {
     pub future: Option<Bytes>,
     /// How fast it grew lately. On a leader, that is the partition's ingest.
     pub growth: Rate,
-    /// Whether it grew in the last few minutes. Never true of flyball's own topics.
+    /// Whether it grew, while in sync, in the last few minutes. Never true of internal topics,
+    /// flyball's own or a mirror's targets.
     pub live: bool,
 }
 

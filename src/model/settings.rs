@@ -145,6 +145,25 @@ pub struct Settings {
     pub lists: BTreeMap<(Topic, Side), Option<ReplicaList>>,
 }
 
+impl Settings {
+    pub fn apply(&mut self, write: Write) {
+        match write {
+            Write::Limit(limit, value) => _ = self.limits.insert(limit, value),
+            Write::List(topic, side, list) => _ = self.lists.insert((topic, side), list),
+        }
+    }
+
+    /// The write that would bring back what `write` replaces, if that is known.
+    pub fn undo(&self, write: &Write) -> Option<Write> {
+        Some(match write {
+            Write::Limit(limit, _) => Write::Limit(limit.clone(), *self.limits.get(limit)?),
+            Write::List(topic, side, _) => {
+                Write::List(topic.clone(), *side, self.lists.get(&(topic.clone(), *side))?.clone())
+            }
+        })
+    }
+}
+
 /// A change to one setting. `None` deletes it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {

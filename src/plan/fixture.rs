@@ -193,7 +193,7 @@ impl Cluster {
             let disk = self.disk.map(|total| Disk { total, usable: total.saturating_sub(used) });
             LogDir { path: path.into(), disk }
         });
-        Survey { dirs: dirs.collect(), replicas }
+        Survey { ingest: Rate::ZERO, dirs: dirs.collect(), replicas }
     }
 
     fn size(&self, partition: &Partition) -> Bytes {

@@ -1,4 +1,13 @@
 //! Reads the clusters in the background, so that no tick waits for a broker.
 
+mod board;
+mod cluster;
 pub mod groups;
+mod layout;
+mod logs;
+pub mod meter;
 pub mod mirror;
+pub mod probe;
+
+pub use board::{Focus, NotLive};
+pub use cluster::ClusterSensor;

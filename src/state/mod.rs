@@ -3,6 +3,7 @@
 mod ballot;
 mod batch;
 mod campaign;
+pub mod claims;
 mod election;
 mod error;
 mod follower;

@@ -100,7 +100,7 @@ async fn reads_what_it_writes_in_every_codec(kafka: &Cluster, client: &Client) {
     }
     let mut connection = client.dedicated(TWO).await.unwrap();
     let batches = partitions.clone().map(|p| (p, batch(&["c", "d"], Compression::None)));
-    let outcomes = connection.produce(&batches).await.unwrap();
+    let outcomes = connection.produce(&batches, flyball::kafka::Acks::All).await.unwrap();
     let refusal = outcomes[&partitions[0]].as_ref().unwrap_err();
     assert_eq!(refusal.code(), Some(Code::NotLeaderOrFollower));
     assert_eq!(outcomes[&partitions[1]], Ok(0));

@@ -1,0 +1,92 @@
+//! Reads and writes the settings of a round, across clusters.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use futures_util::future::join_all;
+use itertools::Itertools;
+use tokio::time::Instant;
+
+use super::Claims;
+use crate::{
+    kafka::{self, Client},
+    model::{ClusterId, Desired, Settings, Write},
+};
+
+pub type Clients = BTreeMap<ClusterId, Client>;
+
+/// A broker that is slower than this does not hold up the others' settings.
+const TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a broker may go on showing the value from before a write.
+const PROPAGATION: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    recent: Vec<Written>,
+}
+
+#[derive(Debug)]
+struct Written {
+    at: Instant,
+    cluster: ClusterId,
+    write: Write,
+    /// The write that would undo it.
+    replaced: Write,
+}
+
+impl Ledger {
+    /// What the clusters hold, allowing for flyball's writes that they have yet to show.
+    pub async fn read(
+        &mut self,
+        clients: &Clients,
+        claims: &Claims,
+        desired: &Desired,
+    ) -> (BTreeMap<ClusterId, Settings>, Vec<kafka::Error>) {
+        let reads = clients.iter().map(async |(id, client)| {
+            let limits = claims.limits(desired).filter(|(cluster, _)| cluster == id);
+            let limits = limits.map(|(_, limit)| limit.clone()).collect_vec();
+            let topics = claims.topics(desired).filter(|_| claims.home() == id).cloned();
+            let topics = topics.collect_vec();
+            (id.clone(), client.with_timeout(TIMEOUT).read_settings(&limits, &topics).await)
+        });
+        let (mut found, mut errors) = (BTreeMap::new(), Vec::new());
+        self.recent.retain(|written| written.at.elapsed() < PROPAGATION);
+        for (id, mut read) in join_all(reads).await {
+            for Written { write, replaced, .. } in self.recent.iter().filter(|w| w.cluster == id) {
+                if read.found.undo(write).as_ref() == Some(replaced) {
+                    read.found.apply(write.clone());
+                }
+            }
+            found.insert(id, read.found);
+            errors.extend(read.errors);
+        }
+        (found, errors)
+    }
+
+    /// Returns the errors of the writes that failed, or may have.
+    pub async fn write(
+        &mut self,
+        clients: &Clients,
+        found: &BTreeMap<ClusterId, Settings>,
+        writes: Vec<(ClusterId, Write)>,
+    ) -> Vec<kafka::Error> {
+        let sends = writes.into_iter().into_group_map().into_iter().map(async |(id, writes)| {
+            (clients[&id].with_timeout(TIMEOUT * 2).write_settings(&writes).await, id, writes)
+        });
+        let mut errors = Vec::new();
+        for (results, cluster, writes) in join_all(sends).await {
+            for (write, result) in writes.into_iter().zip(results) {
+                tracing::debug!(?write, ?result, "wrote a setting");
+                match (result, found[&cluster].undo(&write)) {
+                    (Err(error), _) => errors.push(error),
+                    (Ok(()), replaced) => self.recent.extend(replaced.map(|replaced| Written {
+                        at: Instant::now(),
+                        cluster: cluster.clone(),
+                        write,
+                        replaced,
+                    })),
+                }
+            }
+        }
+        errors
+    }
+}

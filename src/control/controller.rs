@@ -1,0 +1,163 @@
+//! One tick: the loads set each broker's headroom, the budget divides it, and the parts decide.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{
+    budget::{self, Resource},
+    headroom::{ClusterHeadroom, Load},
+    mirrors::Mirrors,
+    moves::{Agenda, Bounds, Moves, Workload},
+    plans::{PlanStep, Plans, Tick},
+};
+use crate::{
+    model::{BrokerId, ClusterId, Decision, Headroom, Node, Observation, Policy, Scope},
+    plan::OwnTopics,
+    state::View,
+};
+
+const TICK: Duration = Duration::from_secs(1);
+/// While a broker copies, its gate is corrected in steps too small to come out as bursts.
+const COPYING_TICK: Duration = Duration::from_millis(250);
+
+/// Which moves an instance governs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mandate {
+    Everything,
+    /// Only the journalled plan's, as a lone `flyball move` does.
+    PlanOnly,
+}
+
+#[derive(Debug)]
+pub struct Controller {
+    own: OwnTopics,
+    mandate: Mandate,
+    headroom: BTreeMap<ClusterId, ClusterHeadroom>,
+    /// Present for one term as the owner of the moves scope.
+    moves: Option<(Moves, Plans)>,
+    mirrors: Mirrors,
+}
+
+/// The moves scope halfway through a tick.
+struct Moving<'a> {
+    view: &'a View,
+    step: PlanStep,
+    agenda: Agenda,
+    workload: Workload,
+}
+
+impl Controller {
+    pub fn new(own: OwnTopics, mandate: Mandate) -> Self {
+        Self { own, mandate, headroom: BTreeMap::new(), moves: None, mirrors: Mirrors::default() }
+    }
+
+    /// `views` has each cluster's state topic, where it can be read.
+    pub fn tick(
+        &mut self,
+        observation: &Observation,
+        views: &BTreeMap<ClusterId, View>,
+        policy: &Policy,
+    ) -> Decision {
+        let mut decision = Decision { next_in: TICK, ..Decision::default() };
+        let mut policy = policy.clone();
+        let moving = self.observe_moves(observation, views, &mut policy, &mut decision.faults);
+        self.mirrors.observe(observation, views);
+        let workload = moving.as_ref().map(|moving| &moving.workload);
+        let headroom = self.headroom(observation, workload, &policy);
+
+        let allowances = headroom.iter().map(|(n, h)| (Resource::Broker(n.clone()), h.allowance));
+        let mut capacity: BTreeMap<_, _> = allowances.chain(self.mirrors.links()).collect();
+        let mut demands = self.mirrors.demands();
+        let flows = demands.len();
+        let mut pacing = moving.as_ref().zip(self.moves.as_mut()).map(|(moving, (moves, _))| {
+            let Moving { view, agenda, workload, .. } = moving;
+            let bounds = Bounds { policy: &policy, agenda, view, headroom: &headroom };
+            let ceilings = moves.ceilings(workload, &bounds).into_iter();
+            capacity.extend(ceilings.map(|(broker, cap)| (Resource::Moves(broker), cap.rate)));
+            demands.extend(moves.demands(workload));
+            (moves, workload, bounds)
+        });
+        let grants = budget::divide(&capacity, &demands);
+
+        let mirrored = self.mirrors.decide(&grants[..flows], &headroom);
+        (decision.desired, decision.journal) = (mirrored.desired, mirrored.journal);
+        (decision.flows, decision.tasks_max) = (mirrored.reports, mirrored.tasks_max);
+        if let Some((moves, workload, bounds)) = pacing.take() {
+            let (desired, pacing) = moves.decide(workload, &grants[flows..], &bounds);
+            decision.desired.insert(Scope::Moves, desired);
+            decision.pacing = pacing;
+        }
+        moving.into_iter().for_each(|moving| add_plan(&mut decision, moving.step));
+        Decision { headroom, ..decision }
+    }
+
+    /// The plan's own limits tighten `policy`.
+    fn observe_moves<'a>(
+        &mut self,
+        observation: &Observation,
+        views: &'a BTreeMap<ClusterId, View>,
+        policy: &mut Policy,
+        faults: &mut Vec<String>,
+    ) -> Option<Moving<'a>> {
+        let &Observation { now, wall, .. } = observation;
+        self.moves.take_if(|(moves, _)| Some(moves.cluster()) != observation.moves.as_ref());
+        let home = observation.moves.as_ref()?;
+        let (cluster, view) = (observation.clusters.get(home)?, views.get(home)?);
+        let (moves, plans) = self.moves.get_or_insert_with(|| {
+            (Moves::new(now, home.clone(), self.own.probe.clone()), Plans::new(self.own.clone()))
+        });
+        let step = plans.step(Tick { now, wall, cluster, view, policy, rooms: moves.rooms() });
+        let step = step.inspect_err(|fault| faults.push(fault.to_string())).unwrap_or_default();
+        policy.latency = policy.latency.into_iter().chain(step.limits.latency).min();
+        policy.max_rate = policy.max_rate.into_iter().chain(step.limits.max_rate).min();
+        let agenda = Agenda {
+            upcoming: step.upcoming.clone(),
+            own: step.partitions.clone(),
+            only_own: self.mandate == Mandate::PlanOnly,
+            shuffling: step.shifting.keys().copied().collect(),
+            gentle: step.limits.gentle.clone(),
+        };
+        let workload = moves.observe(now, cluster, &agenda, policy);
+        Some(Moving { view, step, agenda, workload })
+    }
+
+    fn headroom(
+        &mut self,
+        observation: &Observation,
+        workload: Option<&Workload>,
+        policy: &Policy,
+    ) -> BTreeMap<Node, Headroom> {
+        self.headroom.retain(|id, _| observation.clusters.contains_key(id));
+        let mut nodes = BTreeMap::new();
+        for (id, cluster) in &observation.clusters {
+            let moves = workload.filter(|_| observation.moves.as_ref() == Some(id));
+            let loads = self.loads(id, moves);
+            let loops = self.headroom.entry(id.clone()).or_default();
+            for (broker, headroom) in loops.tick(observation.now, cluster, &loads, policy.latency) {
+                nodes.insert(Node { cluster: id.clone(), broker }, headroom);
+            }
+        }
+        nodes
+    }
+
+    /// A mirror that keeps up loads a broker only in that it shares the allowance with others.
+    fn loads(&self, cluster: &ClusterId, moves: Option<&Workload>) -> BTreeMap<BrokerId, Load> {
+        let mut loads = moves.map(|moves| moves.loads.clone()).unwrap_or_default();
+        for (node, mirrored) in self.mirrors.loads() {
+            if node.cluster == *cluster && (mirrored.busy || loads.contains_key(&node.broker)) {
+                let load = loads.entry(node.broker).or_default();
+                load.delivered += mirrored.delivered;
+                load.inbound |= mirrored.inbound;
+            }
+        }
+        loads
+    }
+}
+
+fn add_plan(decision: &mut Decision, step: PlanStep) {
+    let copying = (!decision.pacing.is_empty()).then_some(COPYING_TICK);
+    decision.next_in = step.wake_in.into_iter().chain(copying).fold(TICK, Duration::min);
+    decision.desired.entry(Scope::Moves).or_default().orders = step.orders;
+    decision.journal.insert(Scope::Moves, step.batch);
+    decision.awaited = step.partitions.into_iter().map(|partition| partition.topic).collect();
+    decision.plan = step.progress;
+}

@@ -1,0 +1,152 @@
+//! Turns a lane's probe timings into the latency that a busy producer would feel.
+//!
+//! A broker serves one request of a connection at a time, and a producer keeps five in flight. So
+//! a record waits for the rest of the request being served, and then for five more. The probe
+//! sends back to back while requests are slow, which gives the very run of service times that such
+//! a producer would meet. Between runs, service is taken to stay as quick as it last was.
+
+use std::{collections::VecDeque, time::Duration};
+
+use itertools::Itertools;
+
+use crate::{
+    model::{Outcome, Timing},
+    units::Moment,
+};
+
+/// The request being served, and `max.in.flight.requests.per.connection` behind it.
+const DEPTH: usize = 6;
+/// A request sent this soon after an answer belongs to the same run.
+const BACK_TO_BACK: Duration = Duration::from_millis(10);
+/// A request unanswered for this long counts while it waits.
+const OVERDUE: Duration = Duration::from_millis(500);
+/// What a failed request is taken to feel like: the producer's default `request.timeout.ms`.
+const FAILURE: Duration = Duration::from_secs(30);
+pub const MEMORY: Duration = Duration::from_secs(20);
+/// A delay that uses a share x of the room under the objective counts as x to this power of a
+/// miss. Real misses are too rare to count in time; near misses are not.
+const NEAR_MISS_POWER: i32 = 6;
+
+/// What counts as slow.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Yardstick {
+    /// The latency with no background traffic, which counts for nothing.
+    pub floor: Duration,
+    pub limit: Duration,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Felt {
+    /// The latest service times, short of one pipeline.
+    pipeline: VecDeque<Duration>,
+    /// When the last answer came.
+    answered: Option<Moment>,
+    /// How much of the unanswered request's wait has been counted.
+    counted: Duration,
+    spans: VecDeque<Span>,
+}
+
+/// A stretch of time in which arriving records felt latencies spread evenly over a range.
+#[derive(Clone, Copy, Debug)]
+struct Span {
+    at: Moment,
+    length: Duration,
+    least: Duration,
+    most: Duration,
+}
+
+impl Felt {
+    pub fn record(&mut self, timing: Timing) {
+        let at = timing.sent + timing.took;
+        let uncounted = timing.took.saturating_sub(self.counted);
+        match timing.outcome {
+            Outcome::Pending if timing.took < OVERDUE => {}
+            Outcome::Pending => {
+                self.push(at, uncounted, timing.took);
+                self.counted = timing.took;
+            }
+            Outcome::Failed => {
+                let length = self.answered.map_or(timing.took, |answered| at.since(answered));
+                self.push(at, length.saturating_sub(self.counted).min(MEMORY), FAILURE);
+                self.pipeline.clear();
+                (self.answered, self.counted) = (Some(at), Duration::ZERO);
+            }
+            Outcome::Acknowledged => {
+                self.bridge(timing.sent);
+                self.serve(at, uncounted);
+                (self.answered, self.counted) = (Some(at), Duration::ZERO);
+            }
+        }
+    }
+
+    pub fn forget_old(&mut self, now: Moment) {
+        while self.spans.front().is_some_and(|span| now.since(span.at) > MEMORY) {
+            self.spans.pop_front();
+        }
+    }
+
+    pub fn last_heard(&self) -> Option<Moment> {
+        self.spans.back().map(|span| span.at).max(self.answered)
+    }
+
+    /// The share of requests over the limit, with near misses counted in part.
+    pub fn slow_share(&self, now: Moment, over: Duration, yardstick: Yardstick) -> Option<f64> {
+        let room = (yardstick.limit - yardstick.floor).as_secs_f64();
+        let used = |latency: Duration| latency.saturating_sub(yardstick.floor).as_secs_f64() / room;
+        let (mut slow, mut all) = (0.0, 0.0);
+        for span in self.last(now, over) {
+            slow += span.length.as_secs_f64() * mean_miss(used(span.least), used(span.most));
+            all += span.length.as_secs_f64();
+        }
+        (all > 0.0).then(|| slow / all)
+    }
+
+    pub fn quantile(&self, now: Moment, over: Duration, quantile: f64) -> Option<Duration> {
+        let spans = self.last(now, over).map(|span| ((span.least + span.most) / 2, span.length));
+        let spans = spans.sorted().collect_vec();
+        let mut left = spans.iter().map(|(_, length)| *length).sum::<Duration>().mul_f64(quantile);
+        let reached = spans.iter().find(|(_, length)| {
+            left = left.saturating_sub(*length);
+            left.is_zero()
+        });
+        reached.map(|(latency, _)| *latency)
+    }
+
+    fn last(&self, now: Moment, over: Duration) -> impl Iterator<Item = &Span> {
+        self.spans.iter().rev().take_while(move |span| now.since(span.at) < over)
+    }
+
+    /// Fills the pause before a request with service as quick as the last.
+    fn bridge(&mut self, sent: Moment) {
+        let Some((answered, &quick)) = self.answered.zip(self.pipeline.back()) else { return };
+        let pause = sent.since(answered);
+        if pause > BACK_TO_BACK {
+            (1..DEPTH).for_each(|_| self.serve(sent, quick));
+            let rest = pause.saturating_sub(quick * (DEPTH as u32 - 1));
+            self.push(sent, rest.min(MEMORY), quick * DEPTH as u32 - quick / 2);
+        }
+    }
+
+    fn serve(&mut self, at: Moment, service: Duration) {
+        self.pipeline.push_back(service);
+        if self.pipeline.len() == DEPTH {
+            let most = self.pipeline.iter().sum();
+            let length = self.pipeline.pop_front().unwrap_or_default();
+            self.spans.push_back(Span { at, length, least: most - length, most });
+        }
+    }
+
+    fn push(&mut self, at: Moment, length: Duration, latency: Duration) {
+        self.spans.push_back(Span { at, length, least: latency, most: latency });
+    }
+}
+
+/// The mean of `min(1, x ^ NEAR_MISS_POWER)` between two values of x.
+fn mean_miss(least: f64, most: f64) -> f64 {
+    if most - least < 1e-6 {
+        return most.min(1.0).powi(NEAR_MISS_POWER);
+    }
+    let power = NEAR_MISS_POWER + 1;
+    let integral = |x: f64| x.min(1.0).powi(power) / f64::from(power) + (x - 1.0).max(0.0);
+    (integral(most) - integral(least)) / (most - least)
+}

@@ -1,0 +1,204 @@
+//! One broker's loop: decides which signal has the say at each step.
+
+use std::time::Duration;
+
+use super::{
+    allowance::{Allowance, CONSERVATIVE},
+    baseline::Baseline,
+    felt::MEMORY,
+    lanes::Witnesses,
+};
+use crate::{
+    model::{Headroom, Reason},
+    units::{Moment, Rate},
+};
+
+const STEP: Duration = Duration::from_millis(950);
+/// The burn to steer to. The rest of the budget is for the start, for surprises and probe error.
+const SETPOINT: f64 = 0.6;
+/// A burn this high over one step is an emergency.
+const EMERGENCY: f64 = 12.0;
+/// Requests answered this soon after a cut were slowed before it.
+const SETTLING: Duration = Duration::from_millis(700);
+/// A brake that stays on cuts again this often.
+const BRAKE_INTERVAL: Duration = Duration::from_secs(10);
+/// Signals older than this are missing. The rate then holds for a while before it eases.
+pub const STALE: Duration = Duration::from_secs(5);
+const BLIND_HOLD: Duration = Duration::from_secs(10);
+/// Delivering no more than this counts as having backed off.
+const BACKED_OFF: Rate = Rate::mb_per_second(2.5);
+/// How long a rate that is not being used is remembered.
+const RECALL: Duration = Duration::from_secs(30 * 60);
+
+/// What is known of one broker at one tick.
+pub struct Signals<'a> {
+    pub now: Moment,
+    pub stated: Option<Duration>,
+    pub witnesses: Witnesses<'a>,
+    pub live: Live,
+    pub ingest: Rate,
+    /// `None` while nothing in the background crosses the broker.
+    pub load: Option<Load>,
+    /// Harm that the probe cannot see.
+    pub brake: Option<Reason>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Live {
+    Present,
+    Absent,
+    Unknown,
+}
+
+/// The background traffic through a broker.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Load {
+    pub delivered: Rate,
+    /// Whether any of it flows into the broker.
+    pub inbound: bool,
+    /// Where to start if nothing has been learnt yet.
+    pub start: Option<Rate>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Governor {
+    baseline: Baseline,
+    allowance: Option<Allowance>,
+    stepped: Option<Moment>,
+    loaded: Moment,
+    cut: Option<Moment>,
+    /// When signals were last whole.
+    sighted: Moment,
+    /// When the objective was last met, or there was still traffic to back off.
+    hopeful: Moment,
+    report: Option<Headroom>,
+}
+
+impl Governor {
+    pub fn tick(&mut self, signals: &Signals) -> Headroom {
+        let now = signals.now;
+        let elapsed = self.stepped.map_or(STEP, |stepped| now.since(stepped));
+        let began = signals.load.is_some() && self.reason() == Reason::Idle;
+        match &self.report {
+            Some(report) if elapsed < STEP && !began && !self.in_emergency(signals) => {
+                report.clone()
+            }
+            _ => {
+                self.stepped = Some(now);
+                let reason = self.step(signals, began, elapsed.min(STEP * 2));
+                let report = self.describe(signals, reason);
+                self.report.insert(report).clone()
+            }
+        }
+    }
+
+    fn step(&mut self, signals: &Signals, began: bool, elapsed: Duration) -> Reason {
+        let Signals { now, stated, witnesses, .. } = signals;
+        let now = *now;
+        self.baseline.learn(witnesses, *stated, now.since(self.loaded) > MEMORY);
+        let Some(load) = signals.load else {
+            self.allowance.take_if(|_| now.since(self.loaded) > RECALL);
+            return Reason::Idle;
+        };
+        self.loaded = now;
+        if began || self.allowance.is_none() {
+            // A transfer may have run unthrottled until now, which says nothing of the allowance.
+            (self.sighted, self.hopeful, self.cut) = (now, now, Some(now));
+            let start = load.start.unwrap_or(CONSERVATIVE);
+            self.allowance.get_or_insert_with(|| Allowance::starting_at(start));
+            return Reason::Starting;
+        }
+        let emergency = self.in_emergency(signals);
+        let spent = self.burn_since_cut(signals, elapsed).map(|burn| burn / self.setpoint());
+        let excused = self.seek_blame(signals, load);
+        let since_cut = self.cut.map_or(Duration::MAX, |cut| now.since(cut));
+        let standing = self.reason();
+        let allowance = self.allowance.as_mut().expect("set when the load began");
+        allowance.observe(load.delivered, signals.ingest);
+
+        let urgent = emergency.then_some(Reason::Emergency);
+        if let Some(reason) = urgent.or(signals.brake.clone()) {
+            if emergency || since_cut > BRAKE_INTERVAL || (reason != standing && since_cut > STALE)
+            {
+                allowance.cut();
+                self.cut = Some(now);
+            }
+            return reason;
+        }
+        let probed = signals.live == Live::Present && witnesses.silent_for() < STALE;
+        if !probed && signals.live != Live::Absent {
+            if now.since(self.sighted) > BLIND_HOLD {
+                allowance.ease();
+            }
+            return Reason::Blind;
+        }
+        self.sighted = now;
+        match spent {
+            _ if !probed => {
+                allowance.open_up();
+                Reason::NoLiveTraffic
+            }
+            Some(spent) => {
+                let reason = allowance.steer(spent, elapsed);
+                if excused { Reason::External } else { reason }
+            }
+            None => standing,
+        }
+    }
+
+    /// Whether the objective is missed for reasons that backing off has been shown not to cure.
+    fn seek_blame(&mut self, signals: &Signals, load: Load) -> bool {
+        let burn = signals.witnesses.burn(MEMORY / 2, self.baseline.yardstick(signals.stated));
+        let cornered = self.allowance.as_ref().is_some_and(|allowed| allowed.rate <= BACKED_OFF)
+            && (load.delivered <= BACKED_OFF || self.mean_delivered() <= BACKED_OFF);
+        if !cornered || burn.is_none_or(|burn| burn <= self.setpoint()) {
+            self.hopeful = signals.now;
+        } else if signals.now.since(self.hopeful) > MEMORY {
+            self.baseline.blame_others(&signals.witnesses, signals.stated);
+            self.hopeful = signals.now;
+        }
+        self.baseline.is_external(signals.stated)
+    }
+
+    fn in_emergency(&self, signals: &Signals) -> bool {
+        let settled = self.cut.is_none_or(|cut| signals.now.since(cut) > SETTLING + STEP / 2);
+        let limit = EMERGENCY + 4.0 * self.baseline.foreign_burn();
+        signals.load.is_some()
+            && signals.live != Live::Absent
+            && settled
+            && self.burn_since_cut(signals, STEP).is_some_and(|burn| burn > limit)
+    }
+
+    fn burn_since_cut(&self, signals: &Signals, over: Duration) -> Option<f64> {
+        let over = self.cut.map_or(over, |cut| over.min(signals.now.since(cut + SETTLING)));
+        signals.witnesses.burn(over, self.baseline.yardstick(signals.stated))
+    }
+
+    fn setpoint(&self) -> f64 {
+        SETPOINT + 1.25 * self.baseline.foreign_burn()
+    }
+
+    fn mean_delivered(&self) -> Rate {
+        self.allowance.as_ref().map_or(Rate::ZERO, |allowance| allowance.mean_of_last(10))
+    }
+
+    fn reason(&self) -> Reason {
+        self.report.as_ref().map_or(Reason::Idle, |report| report.reason.clone())
+    }
+
+    fn describe(&self, signals: &Signals, reason: Reason) -> Headroom {
+        let allowance = self.allowance.as_ref();
+        let yardstick = self.baseline.yardstick(signals.stated);
+        Headroom {
+            objective: self.baseline.objective(signals.stated),
+            latency: signals.witnesses.quantile(MEMORY / 2, 0.99),
+            burn: signals.witnesses.burn(STALE, yardstick).unwrap_or(0.0),
+            allowance: allowance.map_or(CONSERVATIVE, |allowance| allowance.rate),
+            proven: allowance.map_or(CONSERVATIVE, Allowance::proven),
+            delivered: signals.load.map_or(Rate::ZERO, |load| load.delivered),
+            ingest: signals.ingest,
+            terms: allowance.map(|allowance| allowance.terms).unwrap_or_default(),
+            reason,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Which lanes speak for a broker, and what they say together.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use itertools::Itertools;
+
+use super::felt::{Felt, Yardstick};
+use crate::{
+    model::{BrokerId, Lane},
+    units::Moment,
+};
+
+/// The share of requests that a p99 objective lets be slow.
+const BUDGET: f64 = 0.01;
+
+/// One broker's lanes at one moment.
+pub struct Witnesses<'a> {
+    now: Moment,
+    lanes: Vec<(Lane, &'a Felt)>,
+}
+
+impl<'a> Witnesses<'a> {
+    /// A request counts against its leader and its follower. But where the other end is taking in
+    /// background traffic, that is the likelier cause, so such lanes count only for want of others.
+    pub fn of(
+        broker: BrokerId,
+        now: Moment,
+        touching: &[(Lane, &'a Felt)],
+        receiving: &BTreeSet<BrokerId>,
+    ) -> Self {
+        let suspect =
+            |lane: Lane| lane.brokers().any(|end| end != broker && receiving.contains(&end));
+        let clearest = |lanes: Vec<(Lane, &'a Felt)>| {
+            lanes.into_iter().min_set_by_key(|&(lane, _)| suspect(lane))
+        };
+        let (led, followed): (Vec<_>, _) =
+            touching.iter().partition(|(lane, _)| lane.leader == broker);
+        let mut lanes = clearest(led);
+        if receiving.contains(&broker) || lanes.is_empty() {
+            lanes.extend(clearest(followed));
+        }
+        Self { now, lanes }
+    }
+
+    pub fn silent_for(&self) -> Duration {
+        let heard = self.lanes.iter().filter_map(|(_, felt)| felt.last_heard()).max();
+        heard.map_or(Duration::MAX, |heard| self.now.since(heard))
+    }
+
+    /// How fast the budget of slow requests was spent in the last while: 1 uses it exactly.
+    /// A producer has a connection to each leader, which is as slow as its slowest follower.
+    pub fn burn(&self, over: Duration, yardstick: Yardstick) -> Option<f64> {
+        let mut by_leader = BTreeMap::<BrokerId, f64>::new();
+        for (lane, felt) in &self.lanes {
+            if let Some(share) = felt.slow_share(self.now, over, yardstick) {
+                let worst = by_leader.entry(lane.leader).or_default();
+                *worst = worst.max(share);
+            }
+        }
+        let leaders = by_leader.len() as f64;
+        (leaders > 0.0).then(|| by_leader.values().sum::<f64>() / leaders / BUDGET)
+    }
+
+    /// The quantile of the slowest lane.
+    pub fn quantile(&self, over: Duration, quantile: f64) -> Option<Duration> {
+        self.lanes.iter().filter_map(|(_, felt)| felt.quantile(self.now, over, quantile)).max()
+    }
+}

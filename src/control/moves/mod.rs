@@ -1,0 +1,146 @@
+//! Paces a cluster's reassignments.
+//!
+//! Each tick: [`Moves::observe`] gives a [`Workload`]; its `loads` feed the headroom loops and its
+//! `demands` the budget; [`Moves::decide`] turns the grants into lists and rates.
+
+mod earlier;
+mod listing;
+mod pace;
+mod park;
+mod station;
+mod traffic;
+mod transfer;
+mod window;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use self::{
+    earlier::StandingRates,
+    listing::Listings,
+    park::Parking,
+    station::{Adoption, Station},
+    traffic::Traffic,
+    transfer::Move,
+};
+pub use self::{pace::Bounds, transfer::Agenda};
+use super::{
+    headroom::{CONSERVATIVE, Load},
+    plans::Room,
+};
+use crate::{
+    model::{
+        BrokerId, ClusterId, ClusterObservation, Earlier, Gate, Limit, Policy, Settings, Side,
+        Topic,
+    },
+    state::claims::is_signed,
+    units::{Moment, Rate},
+};
+
+const TICK: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub struct Moves {
+    cluster: ClusterId,
+    probe: Topic,
+    /// When this instance began to govern them.
+    began: Moment,
+    stations: BTreeMap<BrokerId, Station>,
+    standing: StandingRates,
+    listings: Listings,
+    parking: Parking,
+    rooms: BTreeMap<BrokerId, Room>,
+}
+
+/// The governed moves at one tick.
+#[derive(Clone, Debug, Default)]
+pub struct Workload {
+    now: Moment,
+    moves: Vec<Move>,
+    traffic: BTreeMap<BrokerId, Traffic>,
+    pub loads: BTreeMap<BrokerId, Load>,
+}
+
+impl Moves {
+    pub fn new(now: Moment, cluster: ClusterId, probe: Topic) -> Self {
+        let (stations, standing, listings, parking, rooms) = Default::default();
+        Self { cluster, probe, began: now, stations, standing, listings, parking, rooms }
+    }
+
+    pub fn cluster(&self) -> &ClusterId {
+        &self.cluster
+    }
+
+    pub fn rooms(&self) -> &BTreeMap<BrokerId, Room> {
+        &self.rooms
+    }
+
+    pub fn observe(
+        &mut self,
+        now: Moment,
+        cluster: &ClusterObservation,
+        agenda: &Agenda,
+        policy: &Policy,
+    ) -> Workload {
+        let mut moves = transfer::governed(cluster, agenda, &self.probe);
+        if policy.park {
+            let room = |broker| self.rooms.get(&broker).copied().unwrap_or_default();
+            self.parking.park(cluster, &mut moves, room);
+        }
+        let traffic = traffic::tally(cluster, &moves, &agenda.shuffling);
+        let found = &cluster.layout.value.throttles;
+        self.standing.watch(now, found, &traffic);
+        for (&broker, traffic) in &traffic {
+            let station = self.stations.entry(broker).or_default();
+            if station.adoption.is_none() {
+                let adoption = adoption(broker, traffic, &moves, found, &self.standing);
+                station.adopt(now, adoption, traffic, now == self.began);
+            }
+        }
+        for (&broker, station) in &mut self.stations {
+            station.adoption.take_if(|_| !traffic.contains_key(&broker));
+            station.record(now, broker, cluster);
+        }
+        let active = traffic.iter().filter(|(_, traffic)| traffic.is_active());
+        let loads = active.map(|(&broker, traffic)| (broker, self.load(broker, traffic))).collect();
+        Workload { now, moves, traffic, loads }
+    }
+
+    fn load(&self, broker: BrokerId, traffic: &Traffic) -> Load {
+        let station = &self.stations[&broker];
+        // A source that joins a transfer under way would otherwise set it back to the start.
+        let peers = traffic.destinations.keys().filter_map(|peer| self.rooms.get(peer));
+        let joining = peers.map(|room| room.allowed).max().filter(|&rate| rate > CONSERVATIVE);
+        Load {
+            delivered: station.delivered(TICK),
+            inbound: traffic.receives(),
+            start: station.adoption.as_ref().and_then(|adoption| adoption.in_force).max(joining),
+        }
+    }
+}
+
+fn adoption(
+    broker: BrokerId,
+    traffic: &Traffic,
+    moves: &[Move],
+    found: &Settings,
+    standing: &StandingRates,
+) -> Adoption {
+    let listed = |moving: &Move| {
+        let key = |side| (moving.partition.topic.clone(), side);
+        let lists = Side::ALL.into_iter().filter_map(|side| found.lists.get(&key(side))?.as_ref());
+        { lists }.any(|list| moving.brokers().any(|b| list.covers(moving.partition.index, b)))
+    };
+    let here = moves.iter().filter(|moving| moving.brokers().any(|holder| holder == broker));
+    let (own, others): (Vec<_>, Vec<_>) =
+        here.filter(|moving| moving.is_submitted() && listed(moving)).partition(|m| m.own);
+    let earlier = |gate| standing.earlier(broker, gate, traffic, !others.is_empty());
+    let gate = if traffic.receives() { Gate::Follower } else { Gate::Leader };
+    let value = found.limits.get(&Limit::Throttle(broker, gate)).copied().flatten();
+    let value = value.filter(|_| !own.is_empty() || !others.is_empty());
+    let rate = |value: u64| Rate::new(value as f64);
+    Adoption {
+        earlier: Gate::ALL.map(|gate| (gate, earlier(gate))).into(),
+        in_force: value.map(rate),
+        submitted: value.filter(|&v| !is_signed(v) && earlier(gate) != Earlier::AsFound).map(rate),
+    }
+}

@@ -1,0 +1,185 @@
+//! What the moves ask of each broker.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::transfer::{Move, Stage};
+use crate::{
+    model::{BrokerId, ClusterObservation, Gate, Partition, ReplicaList},
+    units::{Bytes, Rate},
+};
+
+/// What a copy gains on its partition's ingest at the least, so that it ends.
+const LEAST_GAIN: Rate = Rate::mb_per_second(1.001);
+/// Ingest is an estimate, and varies.
+const INGEST_MARGIN: f64 = 1.1;
+
+#[derive(Clone, Debug, Default)]
+pub struct Traffic {
+    /// The gates that moves pass or may come to pass, with the ingest that each has to outrun.
+    pub gates: BTreeMap<Gate, Rate>,
+    /// Live bytes that a gate counts although it never holds them back.
+    overhead: BTreeMap<Gate, Rate>,
+    /// The copies into this broker that are running, by source.
+    pub sources: BTreeMap<BrokerId, usize>,
+    /// The source of one that is not running yet.
+    pub next_source: Option<BrokerId>,
+    /// The brokers that it feeds or is to feed, and whether a copy to each is running.
+    pub destinations: BTreeMap<BrokerId, bool>,
+    /// Whether it holds or is to hold a partition whose move has been submitted.
+    pub committed: bool,
+    pub copying: usize,
+    pub parked: usize,
+    /// Whether moves that it leads are parked behind its leader gate.
+    pub parks: bool,
+    /// The running copies that are not a plan's own.
+    pub unwindowed: usize,
+    pub remaining: Bytes,
+    /// The gates that also serve list entries which are not for a move.
+    pub shared: BTreeSet<Gate>,
+}
+
+impl Traffic {
+    pub fn floor(&self, gate: Gate) -> Rate {
+        self.gates.get(&gate).map_or(Rate::ZERO, |&ingest| ingest * INGEST_MARGIN + LEAST_GAIN)
+    }
+
+    pub fn overhead(&self, gate: Gate) -> Rate {
+        self.overhead.get(&gate).map_or(Rate::ZERO, |&live| live * INGEST_MARGIN)
+    }
+
+    /// Whether bytes pass this broker, or are about to.
+    pub fn is_active(&self) -> bool {
+        !self.destinations.is_empty() || self.receives()
+    }
+
+    pub fn receives(&self) -> bool {
+        self.gates.contains_key(&Gate::Follower) || self.gates.contains_key(&Gate::LogDir)
+    }
+
+    /// How many brokers it is feeding now.
+    pub fn fan_out(&self) -> usize {
+        self.destinations.values().filter(|&&running| running).count()
+    }
+
+    /// Each source's share of what comes in. Every copy gets the same from a fetch.
+    pub fn shares(&self) -> impl Iterator<Item = (BrokerId, f64)> {
+        let copies = self.sources.values().sum::<usize>() as f64;
+        let next = self.next_source.filter(|_| self.sources.is_empty()).map(|next| (next, 1.0));
+        self.sources.iter().map(move |(&source, &n)| (source, n as f64 / copies)).chain(next)
+    }
+
+    /// Submitters set both replication rates on every broker of a move, so both are cleaned up.
+    pub fn claimed_gates(&self) -> impl Iterator<Item = Gate> {
+        Gate::ALL.into_iter().filter(|gate| {
+            self.gates.contains_key(gate) || (self.committed && *gate != Gate::LogDir)
+        })
+    }
+
+    fn count(&mut self, moving: &Move, left: Option<Bytes>) {
+        self.remaining += left.unwrap_or_default();
+        self.copying += usize::from(moving.stage == Stage::Copying);
+        self.unwindowed += usize::from(moving.stage == Stage::Copying && !moving.own);
+        self.parked += usize::from(moving.stage == Stage::Parked);
+    }
+}
+
+pub fn tally(
+    cluster: &ClusterObservation,
+    moves: &[Move],
+    shuffling: &BTreeSet<BrokerId>,
+) -> BTreeMap<BrokerId, Traffic> {
+    let mut brokers = BTreeMap::<BrokerId, Traffic>::new();
+    for moving in moves {
+        tally_move(&mut brokers, moving);
+    }
+    for &broker in shuffling {
+        let replicas = cluster.surveys.get(&broker).map(|survey| survey.value.replicas.values());
+        let copied = replicas.into_iter().flatten().filter(|replica| replica.future.is_some());
+        let ingest = copied.map(|replica| replica.growth).sum();
+        brokers.entry(broker).or_default().gates.insert(Gate::LogDir, ingest);
+    }
+    let moving = moves.iter().map(|moving| &moving.partition).collect();
+    tally_other_entries(&mut brokers, cluster, &moving);
+    brokers
+}
+
+fn tally_move(brokers: &mut BTreeMap<BrokerId, Traffic>, moving: &Move) {
+    let running = moving.stage == Stage::Copying;
+    let ingest = if running { moving.ingest } else { Rate::ZERO };
+    // Any original replica may come to lead, and then needs a rate at once.
+    for &original in &moving.originals {
+        brokers.entry(original).or_default().gates.entry(Gate::Leader).or_default();
+    }
+    for broker in moving.brokers() {
+        brokers.entry(broker).or_default().committed |= moving.is_submitted();
+    }
+    for (&to, &left) in &moving.destinations {
+        let destination = brokers.entry(to).or_default();
+        *destination.gates.entry(Gate::Follower).or_default() += ingest;
+        destination.count(moving, left);
+        let Some(from) = moving.source else { continue };
+        if running {
+            *destination.sources.entry(from).or_default() += 1;
+        } else {
+            destination.next_source.get_or_insert(from);
+        }
+        let source = brokers.entry(from).or_default();
+        *source.gates.entry(Gate::Leader).or_default() += ingest;
+        source.count(moving, left);
+        *source.destinations.entry(to).or_default() |= running;
+        source.parks |= moving.stage == Stage::Parked;
+    }
+    if let Some(source) = moving.source {
+        let overhead = brokers.entry(source).or_default().overhead.entry(Gate::Leader);
+        *overhead.or_default() += moving.ingest * moving.followers as f64;
+    }
+}
+
+/// List entries that are not for a move share the brokers' rates, and their live bytes count.
+fn tally_other_entries(
+    brokers: &mut BTreeMap<BrokerId, Traffic>,
+    cluster: &ClusterObservation,
+    moving: &BTreeSet<&Partition>,
+) {
+    for entry in other_entries(cluster, moving) {
+        let Some(traffic) = brokers.get_mut(&entry.broker) else { continue };
+        traffic.shared.insert(entry.gate);
+        *traffic.overhead.entry(entry.gate).or_default() += entry.live;
+    }
+}
+
+pub struct OtherEntry {
+    pub broker: BrokerId,
+    pub gate: Gate,
+    live: Rate,
+}
+
+/// The listed replicas of partitions that are not moving, and every replica under a `*`.
+pub fn other_entries(
+    cluster: &ClusterObservation,
+    moving: &BTreeSet<&Partition>,
+) -> Vec<OtherEntry> {
+    let layout = &cluster.layout.value;
+    let mut entries = Vec::new();
+    for ((topic, side), list) in &layout.throttles.lists {
+        let Some((list, placements)) = list.as_ref().zip(layout.topology.topics.get(topic)) else {
+            continue;
+        };
+        for (index, placement) in (0..).zip(placements.iter()) {
+            let partition = Partition::new(topic.clone(), index);
+            if *list != ReplicaList::All && moving.contains(&partition) {
+                continue;
+            }
+            for &broker in placement.replicas.iter().filter(|&&b| list.covers(index, b)) {
+                let copies = match side.gate() {
+                    Gate::Leader if placement.leader != Some(broker) => 0,
+                    Gate::Leader => placement.in_sync_followers().count(),
+                    _ => placement.in_sync_followers().filter(|&b| b == broker).count(),
+                };
+                let live = cluster.ingest(&partition) * copies as f64;
+                entries.push(OtherEntry { broker, gate: side.gate(), live });
+            }
+        }
+    }
+    entries
+}

@@ -1,0 +1,110 @@
+//! The governed moves, broken down into the copies that they need.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    model::{BrokerId, ClusterObservation, Partition, Reassignment, Reassignments, Topic},
+    units::{Bytes, Rate},
+};
+
+/// What a plan adds to the moves that are in flight.
+#[derive(Clone, Debug, Default)]
+pub struct Agenda {
+    /// Moves that it is about to submit, whose throttles must be in force first.
+    pub upcoming: Reassignments,
+    /// Its moves that are in flight. It gives them their window itself.
+    pub own: BTreeSet<Partition>,
+    /// Whether to leave other people's moves alone.
+    pub only_own: bool,
+    /// Brokers that copy between their own log directories, or are about to.
+    pub shuffling: BTreeSet<BrokerId>,
+    /// The rates that a deadline needs, where no more is to be used.
+    pub gentle: BTreeMap<BrokerId, Rate>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Move {
+    pub partition: Partition,
+    pub originals: Vec<BrokerId>,
+    pub adding: Vec<BrokerId>,
+    /// Whether every original replica is in sync.
+    pub whole: bool,
+    pub own: bool,
+    pub stage: Stage,
+    pub source: Option<BrokerId>,
+    pub ingest: Rate,
+    /// Whether anything writes to it.
+    pub live: bool,
+    /// The adding replicas that are not in sync yet, and what each has left, if that is known.
+    pub destinations: BTreeMap<BrokerId, Option<Bytes>>,
+    /// The in-sync followers that the source feeds besides.
+    pub followers: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Upcoming,
+    Parked,
+    Copying,
+}
+
+/// The probe's partitions move in an instant, and a throttle on them would blind it.
+pub fn governed(cluster: &ClusterObservation, agenda: &Agenda, probe: &Topic) -> Vec<Move> {
+    let in_flight = &cluster.layout.value.reassignments;
+    let own = |partition| agenda.own.contains(partition) || agenda.upcoming.contains_key(partition);
+    let running = in_flight.iter().map(|entry| (entry, Stage::Copying));
+    let upcoming = (agenda.upcoming.iter())
+        .filter(|(partition, _)| !in_flight.contains_key(partition))
+        .map(|entry| (entry, Stage::Upcoming));
+    (running.chain(upcoming))
+        .filter(|((partition, _), _)| partition.topic != *probe)
+        .filter(|((partition, _), _)| own(partition) || !agenda.only_own)
+        .filter(|((_, reassignment), _)| !reassignment.adding.is_empty())
+        .filter_map(|((partition, reassignment), stage)| {
+            Move::new(cluster, partition, reassignment, stage, own(partition))
+        })
+        .collect()
+}
+
+impl Move {
+    fn new(
+        cluster: &ClusterObservation,
+        partition: &Partition,
+        reassignment: &Reassignment,
+        stage: Stage,
+        own: bool,
+    ) -> Option<Self> {
+        let placement = cluster.layout.value.topology.placement(partition)?;
+        let size = placement.leader.and_then(|leader| cluster.size(partition, leader));
+        let left = |to| Some(size?.saturating_sub(cluster.size(partition, to).unwrap_or_default()));
+        let behind = reassignment.adding.iter().filter(|to| !placement.in_sync.contains(to));
+        Some(Self {
+            partition: partition.clone(),
+            originals: reassignment.originals().collect(),
+            adding: reassignment.adding.clone(),
+            whole: reassignment.originals().all(|broker| placement.in_sync.contains(&broker)),
+            own,
+            stage,
+            source: placement.leader,
+            ingest: cluster.ingest(partition),
+            live: (cluster.leader_replica(partition))
+                .is_some_and(|replica| replica.live || replica.growth > Rate::ZERO),
+            destinations: behind.map(|&to| (to, left(to))).collect(),
+            followers: placement.in_sync_followers().count(),
+        })
+    }
+
+    pub fn is_submitted(&self) -> bool {
+        self.stage != Stage::Upcoming
+    }
+
+    /// Every broker that holds or will hold the partition.
+    pub fn brokers(&self) -> impl Iterator<Item = BrokerId> {
+        self.originals.iter().chain(&self.adding).copied()
+    }
+
+    /// The brokers between which bytes flow.
+    pub fn ends(&self) -> impl Iterator<Item = BrokerId> {
+        self.source.into_iter().chain(self.destinations.keys().copied())
+    }
+}

@@ -1,0 +1,79 @@
+//! How many partitions a broker copies at once: the fewest that deliver the allowed rate.
+//!
+//! Each partition adds 1 MiB to a fetch that live partitions may have to wait for, so the window
+//! sets how slow a delayed request is. It widens only on trial, and stays wide only if that paid.
+
+use std::time::Duration;
+
+use crate::units::{Moment, Rate};
+
+const WIDEST: usize = 32;
+/// How long a window is watched before it is judged.
+const TRIAL: Duration = Duration::from_secs(5);
+/// How long a window that did not pay is left untried.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// Delivering less than this share of the allowed rate means that something else is the limit.
+const STARVED: f64 = 0.75;
+/// The gain that pays for a wider window.
+const PAYS: f64 = 1.12;
+/// Burns under which it may widen, and over which it narrows.
+const QUIET: f64 = 0.2;
+const HURTING: f64 = 1.0;
+
+#[derive(Clone, Debug)]
+pub struct Window {
+    pub size: usize,
+    /// Since when it has been full, starved and quiet; or since when it has been on trial.
+    since: Moment,
+    trial: Option<Trial>,
+    rest_until: Moment,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Trial {
+    size_before: usize,
+    delivered_before: Rate,
+}
+
+pub struct Usage {
+    pub copying: usize,
+    pub allowed: Rate,
+    /// Over the last few seconds.
+    pub delivered: Rate,
+    pub burn: f64,
+}
+
+impl Default for Window {
+    fn default() -> Self {
+        Self { size: 1, since: Moment::default(), trial: None, rest_until: Moment::default() }
+    }
+}
+
+impl Window {
+    pub fn adjust(&mut self, now: Moment, usage: &Usage) {
+        let judged = now.since(self.since) >= TRIAL;
+        if let Some(trial) = self.trial {
+            if usage.burn > HURTING || (judged && usage.delivered < trial.delivered_before * PAYS) {
+                self.narrow(now, trial.size_before);
+            } else if judged {
+                self.trial = None;
+            }
+            return;
+        }
+        let starved = usage.copying >= self.size && usage.delivered < usage.allowed * STARVED;
+        if usage.burn > HURTING && self.size > 1 && judged {
+            self.narrow(now, self.size * 2 / 3);
+        } else if usage.burn > HURTING && self.size > 1 {
+            // The last change has yet to show.
+        } else if !starved || usage.burn > QUIET || now < self.rest_until || self.size == WIDEST {
+            self.since = now;
+        } else if judged {
+            self.trial = Some(Trial { size_before: self.size, delivered_before: usage.delivered });
+            (self.size, self.since) = ((self.size * 3).div_ceil(2).min(WIDEST), now);
+        }
+    }
+
+    fn narrow(&mut self, now: Moment, size: usize) {
+        *self = Self { size, since: now, trial: None, rest_until: now + PATIENCE };
+    }
+}

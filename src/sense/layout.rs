@@ -1,0 +1,140 @@
+//! Follows the moves closely, and the rest of the cluster's layout at a pace that suits its size.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use itertools::Itertools;
+use tokio::time::{Instant, sleep};
+
+use super::board::{Board, Sensor};
+use crate::{
+    clock,
+    kafka::{self, Client},
+    model::{BrokerId, Gate, Layout, Limit, Partition, Topic},
+};
+
+/// A quarter of the second in which a move must be adopted, plus this much for each move.
+const POLL: (Duration, Duration) = (Duration::from_millis(250), Duration::from_micros(50));
+/// Everything is read again after a second, plus this much for each partition.
+const REFRESH: (Duration, Duration) = (Duration::from_secs(1), Duration::from_micros(200));
+const THREADS_REFRESH: Duration = Duration::from_secs(10);
+/// A broker that is slower than this does not hold up news of the others.
+const BROKER_TIMEOUT: Duration = Duration::from_secs(1);
+const FETCHER_THREADS: &str = "num.replica.fetchers";
+
+pub async fn follow(client: Client, board: Board) {
+    let (refresh_due, threads_due) = (Instant::now(), Instant::now());
+    let mut reader = Reader { client, board: board.clone(), refresh_due, threads_due };
+    loop {
+        let before = board.layout();
+        let read = reader.read(before.clone()).await;
+        let moves = before.reassignments.len();
+        if let Some(layout) = board.note(Sensor::Layout, read) {
+            let urgent = differs_for_moves(&before, &layout);
+            let mut posts = board.posts();
+            posts.observation.layout = clock::stamp(layout);
+            if !std::mem::replace(&mut posts.reached, true) || urgent {
+                board.rearranged.notify_waiters();
+                board.wake.notify_one();
+            }
+        }
+        sleep(POLL.0 + POLL.1 * moves as u32).await;
+    }
+}
+
+fn differs_for_moves(before: &Layout, after: &Layout) -> bool {
+    let moved = |p: &Partition| before.topology.placement(p) != after.topology.placement(p);
+    before.reassignments != after.reassignments || after.reassignments.keys().any(moved)
+}
+
+struct Reader {
+    client: Client,
+    board: Board,
+    refresh_due: Instant,
+    threads_due: Instant,
+}
+
+impl Reader {
+    /// The order matters: tools write throttles before they submit, so a move that is listed has
+    /// its throttles by the time those are read.
+    async fn read(&mut self, mut layout: Layout) -> kafka::Result<Layout> {
+        let listed = Arc::new(self.client.reassignments().await?);
+        let before = std::mem::replace(&mut layout.reassignments, listed.clone());
+        if self.refresh_due <= Instant::now() {
+            self.read_everything(&mut layout).await?;
+            return Ok(layout);
+        }
+        let mut topics = self.board.posts().awaited.clone();
+        topics.extend(topics_of(listed.keys().chain(before.keys())));
+        let topics = Vec::from_iter(topics);
+        if !topics.is_empty() {
+            let read = self.client.topology_of(&topics).await?;
+            let mut topology = (*layout.topology).clone();
+            topics.iter().for_each(|topic| _ = topology.topics.remove(topic));
+            topology.topics.extend(read.topics);
+            topology.brokers = read.brokers;
+            if topology != *layout.topology {
+                layout.topology = Arc::new(topology);
+            }
+        }
+        let new = || listed.iter().filter(|&(partition, now)| before.get(partition) != Some(now));
+        let brokers = new().flat_map(|(_, moving)| moving.replicas.iter().copied()).collect();
+        let topics = topics_of(new().map(|(partition, _)| partition));
+        if !topics.is_empty() {
+            self.read_throttles(&mut layout, brokers, &topics).await;
+        }
+        Ok(layout)
+    }
+
+    async fn read_everything(&mut self, layout: &mut Layout) -> kafka::Result<()> {
+        let topology = self.client.topology().await?;
+        let partitions: usize = topology.topics.values().map(|placements| placements.len()).sum();
+        self.refresh_due = Instant::now() + REFRESH.0 + REFRESH.1 * partitions as u32;
+        let brokers: BTreeSet<_> = topology.brokers.keys().copied().collect();
+        let topics = topology.topics.keys().cloned().collect_vec();
+        Arc::make_mut(&mut layout.throttles)
+            .lists
+            .retain(|(topic, _), _| topology.topics.contains_key(topic));
+        if topology != *layout.topology {
+            layout.topology = Arc::new(topology);
+        }
+        if self.threads_due <= Instant::now() {
+            self.threads_due = Instant::now() + THREADS_REFRESH;
+            self.read_threads(layout, &brokers).await;
+        }
+        self.read_throttles(layout, brokers, &topics).await;
+        Ok(())
+    }
+
+    async fn read_throttles(
+        &self,
+        layout: &mut Layout,
+        brokers: BTreeSet<BrokerId>,
+        topics: &[Topic],
+    ) {
+        let live = brokers.into_iter().filter(|id| layout.topology.brokers.contains_key(id));
+        let limits = live.flat_map(|id| Gate::ALL.map(|gate| Limit::Throttle(id, gate)));
+        let client = self.client.with_timeout(BROKER_TIMEOUT);
+        let read = client.read_settings(&limits.collect_vec(), topics).await;
+        self.board.note(Sensor::Settings, read.errors.first().map_or(Ok(()), Err));
+        let throttles = Arc::make_mut(&mut layout.throttles);
+        throttles.limits.extend(read.found.limits);
+        throttles.lists.extend(read.found.lists);
+        throttles.lists.retain(|_, list| list.is_some());
+    }
+
+    /// A broker that does not answer keeps its last known count.
+    async fn read_threads(&self, layout: &mut Layout, brokers: &BTreeSet<BrokerId>) {
+        let client = &self.client.with_timeout(BROKER_TIMEOUT);
+        let reads = brokers.iter().map(async |&broker| {
+            let configs = client.broker_configs(broker, &[FETCHER_THREADS]).await.ok()?;
+            Some((broker, configs.get(FETCHER_THREADS)?.parse::<u32>().ok()?))
+        });
+        let counts = join_all(reads).await;
+        Arc::make_mut(&mut layout.fetcher_threads).extend(counts.into_iter().flatten());
+    }
+}
+
+fn topics_of<'a>(partitions: impl Iterator<Item = &'a Partition>) -> Vec<Topic> {
+    partitions.map(|partition| &partition.topic).sorted().dedup().cloned().collect()
+}

@@ -1,0 +1,129 @@
+//! Turns one broker's successive log sizes into growth, liveness and bytes copied. Pure.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::NotLive;
+use crate::{
+    model::{BrokerId, Layout, Partition, Progress, Survey, Topology},
+    units::{Bytes, Moment, Rate, Reading},
+};
+
+/// A partition stays live for this long after a write.
+const LIVE_FOR: Duration = Duration::from_secs(300);
+/// The time constant of the growth estimate.
+const SMOOTHING: Duration = Duration::from_millis(1500);
+
+#[derive(Debug)]
+pub struct Meter {
+    broker: BrokerId,
+    /// The last survey, and which replicas were in sync then.
+    last: Option<(Reading<Arc<Survey>>, Arc<Topology>)>,
+    surveys: usize,
+    written: BTreeMap<Partition, Moment>,
+    progress: Progress,
+    /// The source of each replica that was being added at the last reading.
+    sources: BTreeMap<Partition, BrokerId>,
+    futures: BTreeMap<Partition, Bytes>,
+}
+
+impl Meter {
+    pub fn new(broker: BrokerId) -> Self {
+        let (written, progress, sources, futures) = Default::default();
+        Self { broker, last: None, surveys: 0, written, progress, sources, futures }
+    }
+
+    /// Takes a reading of every replica. Growth takes two, so the first gives nothing.
+    pub fn survey(
+        &mut self,
+        now: Moment,
+        mut survey: Survey,
+        layout: &Layout,
+        not_live: &NotLive,
+    ) -> Option<Arc<Survey>> {
+        if let Some((last, topology)) = &self.last {
+            let elapsed = now.since(last.at);
+            let weight = match self.surveys {
+                1 => 1.0,
+                _ => 1.0 - (-elapsed.div_duration_f64(SMOOTHING)).exp(),
+            };
+            for (partition, replica) in &mut survey.replicas {
+                // A replica that is catching up grows too, but not by live writes.
+                let in_sync =
+                    topology.placement(partition).is_some_and(|p| p.in_sync.contains(&self.broker));
+                let Some(before) = last.value.replicas.get(partition).filter(|_| in_sync) else {
+                    continue;
+                };
+                // Retention and compaction hide what was written meanwhile.
+                let grown =
+                    (replica.size >= before.size).then(|| replica.size.saturating_sub(before.size));
+                let rate = grown.map_or(before.growth, |grown| grown / elapsed);
+                let growth = before.growth * (1.0 - weight) + rate * weight;
+                replica.growth = if growth < Rate::new(1.0) { Rate::ZERO } else { growth };
+                if replica.size > before.size {
+                    self.written.insert(partition.clone(), now);
+                }
+                replica.live =
+                    self.written.contains_key(partition) && !not_live.contains(&partition.topic);
+            }
+        }
+        self.written.retain(|_, at| now.since(*at) < LIVE_FOR);
+        let live = survey.replicas.values().filter(|replica| replica.live);
+        survey.ingest = live.map(|replica| replica.growth).sum();
+        let survey = Arc::new(survey);
+        self.last = Some((Reading { at: now, value: survey.clone() }, layout.topology.clone()));
+        self.surveys += 1;
+        (self.surveys > 1).then_some(survey)
+    }
+
+    /// The replicas to read often: both ends of each copy, up to one reading after its end.
+    pub fn watched(&self, layout: &Layout) -> BTreeSet<Partition> {
+        let ending = self.sources.keys().chain(self.futures.keys());
+        self.copying(layout).chain(ending).cloned().collect()
+    }
+
+    /// Takes a reading of at least the watched replicas, before any [`Meter::survey`] of the same.
+    pub fn progress(&mut self, read: &Survey, layout: &Layout) -> Progress {
+        // What was copied before the first reading was not copied in flyball's time.
+        let first = self.last.is_none();
+        let leader = |partition: &Partition| layout.topology.placement(partition)?.leader;
+        let adding: BTreeMap<_, _> = (layout.reassignments.iter())
+            .filter(|(_, moving)| moving.adding.contains(&self.broker))
+            .filter_map(|(partition, _)| Some((partition.clone(), leader(partition)?)))
+            .collect();
+        self.sources.extend(adding.clone());
+        for (partition, &source) in self.sources.iter().filter(|_| !first) {
+            let Some(replica) = read.replicas.get(partition) else { continue };
+            let before = self.progress.sizes.get(partition).copied().unwrap_or_default();
+            *self.progress.received.entry(source).or_default() +=
+                replica.size.saturating_sub(before);
+        }
+        self.sources = adding;
+
+        let futures = (read.replicas.iter())
+            .filter_map(|(partition, replica)| Some((partition.clone(), replica.future?)));
+        let before = std::mem::replace(&mut self.futures, futures.collect());
+        for (partition, size) in self.futures.iter().filter(|_| !first) {
+            let before = before.get(partition).copied().unwrap_or_default();
+            self.progress.shuffled += size.saturating_sub(before);
+        }
+
+        let sizes = (self.copying(layout).chain(self.futures.keys()))
+            .filter_map(|partition| Some((partition.clone(), read.replicas.get(partition)?.size)));
+        self.progress.sizes = sizes.collect();
+        self.progress.clone()
+    }
+
+    fn copying<'a>(&self, layout: &'a Layout) -> impl Iterator<Item = &'a Partition> + use<'a> {
+        let broker = self.broker;
+        let leads = move |partition: &Partition| {
+            layout.topology.placement(partition).is_some_and(|p| p.leader == Some(broker))
+        };
+        (layout.reassignments.iter())
+            .filter(move |(partition, moving)| moving.adding.contains(&broker) || leads(partition))
+            .map(|(partition, _)| partition)
+    }
+}

@@ -1,0 +1,99 @@
+//! The scopes that this instance stands for, and the clusters that they need.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures_util::future::join_all;
+use itertools::Itertools;
+use tokio::sync::Notify;
+
+use super::{link::Link, office::Office};
+use crate::{
+    actuate::Clients,
+    config::Config,
+    kafka::Endpoint,
+    model::{ClusterId, Reassignments, Scope},
+    state::{Candidate, Store},
+};
+
+#[derive(Debug)]
+pub struct Duties {
+    config: Arc<Config>,
+    candidate: Candidate,
+    wake: Arc<Notify>,
+    /// Oldest first. They outlast their flows, whose quotas have yet to be put back.
+    links: Vec<Link>,
+    pub posts: BTreeMap<Scope, Post>,
+}
+
+#[derive(Debug)]
+pub struct Post {
+    pub home: ClusterId,
+    /// A dry run has none.
+    pub office: Option<Office>,
+}
+
+impl Post {
+    /// Whether this instance is to decide for the scope, if only to say what it would do.
+    pub fn decides(&self) -> bool {
+        self.office.as_ref().is_none_or(Office::is_active)
+    }
+}
+
+impl Duties {
+    pub fn new(config: Arc<Config>, candidate: Candidate, wake: Arc<Notify>) -> Self {
+        Self { config, candidate, wake, links: Vec::new(), posts: BTreeMap::new() }
+    }
+
+    /// Stands for a scope, as soon as the cluster that keeps it has been reached.
+    pub fn stand_for(&mut self, scope: Scope, home: &Endpoint) {
+        let Some(reached) = self.link(home, true).reached() else { return };
+        let home = reached.client.cluster_id().clone();
+        self.posts.entry(scope.clone()).or_insert_with(|| {
+            let store = reached.store.filter(|_| !self.config.dry_run);
+            let (candidate, wake) = (self.candidate.clone(), self.wake.clone());
+            let office =
+                store.map(|store| Office::open(store, home.clone(), scope, candidate, wake));
+            Post { home, office }
+        });
+    }
+
+    /// Starts connecting at the first call.
+    pub fn link(&mut self, endpoint: &Endpoint, keeps_state: bool) -> &Link {
+        let fits = |link: &Link| link.endpoint == *endpoint && link.keeps_state >= keeps_state;
+        let index = self.links.iter().position(fits).unwrap_or_else(|| {
+            let (config, wake) = (self.config.clone(), self.wake.clone());
+            self.links.push(Link::open(endpoint.clone(), keeps_state, config, wake));
+            self.links.len() - 1
+        });
+        &self.links[index]
+    }
+
+    pub fn clients(&self) -> Clients {
+        let clients = self.links.iter().filter_map(Link::reached).map(|reached| reached.client);
+        clients.map(|client| (client.cluster_id().clone(), client)).collect()
+    }
+
+    /// Each cluster's first, which is the one that its offices write through.
+    pub fn stores(&self) -> BTreeMap<ClusterId, Store> {
+        let reached = self.links.iter().rev().filter_map(Link::reached);
+        reached.filter_map(|to| Some((to.client.cluster_id().clone(), to.store?))).collect()
+    }
+
+    pub fn all_reached(&self) -> bool {
+        !self.links.is_empty() && self.links.iter().all(|link| link.reached().is_some())
+    }
+
+    pub fn offices(&self) -> impl Iterator<Item = &Office> {
+        self.posts.values().filter_map(|post| post.office.as_ref())
+    }
+
+    pub fn troubles(&self) -> Vec<String> {
+        let offices = self.offices().flat_map(Office::troubles);
+        self.links.iter().filter_map(Link::trouble).chain(offices).collect_vec()
+    }
+
+    pub async fn resign(self, running: &Reassignments) {
+        let offices = self.posts.into_values().filter_map(|post| post.office);
+        join_all(offices.map(|office| office.close(running))).await;
+    }
+}

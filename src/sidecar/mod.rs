@@ -1,0 +1,263 @@
+//! The running instance: the loop that takes each tick from sensing to acting and reporting.
+
+mod duties;
+mod link;
+mod office;
+mod senses;
+
+use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
+
+use itertools::Itertools;
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::{duties::Duties, senses::Senses};
+use crate::{
+    actuate::Instruction,
+    clock,
+    config::{self, Config},
+    control::{Controller, Mandate, policy},
+    kafka::Endpoint,
+    model::{Action, ClusterId, Decision, Desired, Override, Reassignments, Scope},
+    plan::OwnTopics,
+    report::{self, Duty, Instance, Reporter, Role, Status},
+    sense::{
+        mirror::{Discovery, DiscoveryError, Flows},
+        probe::Probing,
+    },
+    state::{self, Candidate, Preference, View},
+    units::Moment,
+};
+
+/// Between ticks that come early, the status is reported only if the instance's own part changed.
+const REPORT_INTERVAL: Duration = Duration::from_millis(900);
+/// Ticks come early only while they take less than one part in this many of the time.
+const LEAST_REST: u32 = 20;
+const DISCOVERY: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error(transparent)]
+    Config(#[from] config::Error),
+    #[error(transparent)]
+    Mirrors(#[from] DiscoveryError),
+}
+
+pub struct Sidecar {
+    config: Arc<Config>,
+    mandate: Mandate,
+    name: String,
+    wake: Arc<Notify>,
+    moves: Option<Endpoint>,
+    flows: Option<watch::Receiver<Flows>>,
+    duties: Duties,
+    /// Whether an operator has told every instance to put everything back and only watch.
+    released: bool,
+    senses: Senses,
+    controller: Controller,
+    decision: Decision,
+    running: Arc<Reassignments>,
+    publishers: BTreeMap<ClusterId, AbortOnDropHandle<()>>,
+    reported: Option<(Moment, Instance)>,
+}
+
+impl Sidecar {
+    /// Reads the files that the configuration names. Nothing is contacted until it runs.
+    pub fn new(
+        config: &Config,
+        mandate: Mandate,
+        preference: Preference,
+    ) -> Result<Self, SetupError> {
+        let moves = config.cluster()?.map(|_| config.endpoint()).transpose()?;
+        let mirrors = config.has_mirrors() && mandate == Mandate::Everything;
+        let discovery = mirrors.then(|| Discovery::new(config)).transpose()?;
+        if moves.is_none() && discovery.is_none() {
+            return Err(config::Error::NothingToGovern.into());
+        }
+        let (config, wake) = (Arc::new(config.clone()), Arc::new(Notify::new()));
+        let name = format!("{} (pid {})", state::operator(), std::process::id());
+        let candidate = Candidate { name: name.clone(), preference };
+        let (senses, controller) = begin(&config, mandate, false, &wake);
+        Ok(Self {
+            duties: Duties::new(config.clone(), candidate, wake.clone()),
+            flows: discovery.map(Discovery::spawn),
+            released: false,
+            decision: Decision::default(),
+            running: Arc::default(),
+            publishers: BTreeMap::new(),
+            reported: None,
+            config,
+            mandate,
+            name,
+            wake,
+            moves,
+            senses,
+            controller,
+        })
+    }
+
+    /// The clusters that keep this instance's scopes. Connect is given a moment to name its flows.
+    pub async fn homes(&self) -> Vec<Endpoint> {
+        let mut homes = Vec::from_iter(self.moves.clone());
+        if let Some(mut flows) = self.flows.clone() {
+            _ = timeout(DISCOVERY, flows.wait_for(|flows| !flows.found.is_empty())).await;
+            homes
+                .extend(flows.borrow().found.values().map(|found| found.definition.target.clone()));
+        }
+        homes
+    }
+
+    /// Governs until `stop` is ready. Then leaves every setting safe, and resigns.
+    pub async fn run<T>(
+        mut self,
+        mut reporter: Option<Reporter>,
+        stop: impl Future<Output = T>,
+    ) -> T {
+        let mut stop = pin!(stop);
+        loop {
+            let started = Instant::now();
+            self.tick(reporter.as_mut());
+            let rest = (started.elapsed() * LEAST_REST).min(REPORT_INTERVAL);
+            tokio::select! {
+                outcome = &mut stop => {
+                    self.publishers.clear();
+                    self.duties.resign(&self.running).await;
+                    return outcome;
+                }
+                _ = timeout(self.decision.next_in.max(rest), self.wake.notified()) => {}
+            }
+        }
+    }
+
+    fn tick(&mut self, reporter: Option<&mut Reporter>) {
+        self.take_up_duties();
+        let viewed = clock::now();
+        let mut faults = Vec::new();
+        let (views, overrides) = self.read_state(&mut faults);
+        let released = overrides.iter().any(|set| set.action == Action::Release);
+        if released != std::mem::replace(&mut self.released, released) {
+            (self.senses, self.controller) =
+                begin(&self.config, self.mandate, released, &self.wake);
+        }
+
+        let observation = self.senses.observe(&self.duties, &self.decision.awaited);
+        let policy = policy::in_force(&self.config, &overrides, observation.wall);
+        self.decision = self.controller.tick(&observation, &views, &policy);
+        if let Some(cluster) = observation.moves.and_then(|id| observation.clusters.get(&id)) {
+            self.running = cluster.layout.value.reassignments.clone();
+        }
+        self.instruct(viewed);
+        if let Some(reporter) = reporter {
+            self.report(reporter, overrides, faults);
+        }
+    }
+
+    fn take_up_duties(&mut self) {
+        if let Some(endpoint) = &self.moves {
+            self.duties.stand_for(Scope::Moves, endpoint);
+        }
+        if let Some(flows) = &self.flows {
+            for found in flows.borrow().found.values() {
+                self.duties.stand_for(found.definition.flow.scope(), &found.definition.target);
+            }
+            self.senses.follow_flows(&mut self.duties, flows);
+        }
+    }
+
+    /// A cluster whose overrides cannot be read has no view, so nothing is decided for it.
+    fn read_state(&self, faults: &mut Vec<String>) -> (BTreeMap<ClusterId, View>, Vec<Override>) {
+        let (mut views, mut overrides) = (BTreeMap::new(), Vec::new());
+        for (id, store) in self.duties.stores() {
+            match store.view().and_then(|view| Ok((view.overrides(jiff::Timestamp::now())?, view)))
+            {
+                Ok((set, view)) => {
+                    overrides.extend(set);
+                    views.insert(id, view);
+                }
+                Err(fault) => faults.push(fault.to_string()),
+            }
+        }
+        (views, overrides)
+    }
+
+    fn instruct(&mut self, at: Moment) {
+        let clients = self.duties.clients();
+        for (scope, post) in &self.duties.posts {
+            let Some(office) = &post.office else { continue };
+            let gone = matches!(scope, Scope::Flow(_))
+                && !self.flows.iter().any(|flows| {
+                    flows
+                        .borrow()
+                        .found
+                        .values()
+                        .any(|found| found.definition.flow.scope() == *scope)
+                });
+            let journal = self.decision.journal.remove(scope).unwrap_or_default();
+            let order = match self.released || gone {
+                true => Some((Desired::default(), state::Batch::default())),
+                false => self.decision.desired.remove(scope).map(|desired| (desired, journal)),
+            };
+            let clients = clients.clone();
+            office.instruct(order.map(|(desired, journal)| Instruction {
+                at,
+                desired,
+                journal,
+                clients,
+            }));
+        }
+    }
+
+    fn report(&mut self, reporter: &mut Reporter, overrides: Vec<Override>, faults: Vec<String>) {
+        let duties = self.duties.posts.iter().map(|(scope, post)| {
+            let role = match post.decides() {
+                false => Role::Standby,
+                true if self.released || self.config.dry_run => Role::Watching,
+                true => Role::Active,
+            };
+            Duty { cluster: post.home.clone(), scope: scope.clone(), role }
+        });
+        let discovery = self.flows.iter().flat_map(|flows| flows.borrow().troubles.clone());
+        let alerts = (faults.into_iter().chain(self.decision.faults.clone()))
+            .chain(self.duties.troubles())
+            .chain(self.senses.troubles())
+            .chain(discovery);
+        let instance = Instance {
+            name: self.name.clone(),
+            ready: self.duties.all_reached() && self.senses.all_answering(),
+            duties: duties.collect(),
+            overrides,
+            alerts: alerts.unique().collect(),
+            config_writes: self.duties.offices().map(office::Office::writes).sum(),
+        };
+        let now = clock::now();
+        let news = Instance { config_writes: 0, ..instance.clone() };
+        if self
+            .reported
+            .as_ref()
+            .is_some_and(|(at, told)| now.since(*at) < REPORT_INTERVAL && *told == news)
+        {
+            return;
+        }
+        self.reported = Some((now, news));
+        reporter.report(Status::new(jiff::Timestamp::now(), instance, &self.decision));
+        for (id, store) in self.duties.stores().into_iter().filter(|_| !self.config.dry_run) {
+            let publish = || tokio::spawn(report::publish(store, id.clone(), reporter.latest()));
+            self.publishers.entry(id.clone()).or_insert_with(|| AbortOnDropHandle::new(publish()));
+        }
+    }
+}
+
+/// Sensors and a controller with no memory. An instance that only watches creates nothing.
+fn begin(
+    config: &Arc<Config>,
+    mandate: Mandate,
+    released: bool,
+    wake: &Arc<Notify>,
+) -> (Senses, Controller) {
+    let probing = if released || config.dry_run { Probing::AsFound } else { Probing::Arranged };
+    let own = OwnTopics { state: config.state_topic.clone(), probe: config.probe_topic.clone() };
+    (Senses::new(config.clone(), probing, wake.clone()), Controller::new(own, mandate))
+}

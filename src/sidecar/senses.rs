@@ -1,0 +1,115 @@
+//! Keeps sensors running for the scopes that this instance decides for, and no others.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use tokio::sync::{Notify, watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::duties::Duties;
+use crate::{
+    clock,
+    config::Config,
+    kafka::Endpoint,
+    model::{ClusterId, FlowId, FlowObservation, Observation, Scope, Topic},
+    sense::{
+        ClusterSensor, Focus,
+        mirror::{Flows, watch_flow},
+        probe::Probing,
+    },
+};
+
+#[derive(Debug)]
+pub struct Senses {
+    config: Arc<Config>,
+    probing: Probing,
+    wake: Arc<Notify>,
+    clusters: BTreeMap<ClusterId, ClusterSensor>,
+    flows: BTreeMap<FlowId, FlowSensor>,
+}
+
+#[derive(Debug)]
+struct FlowSensor {
+    ends: (Endpoint, Endpoint),
+    latest: watch::Receiver<Option<FlowObservation>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Senses {
+    pub fn new(config: Arc<Config>, probing: Probing, wake: Arc<Notify>) -> Self {
+        Self { config, probing, wake, clusters: BTreeMap::new(), flows: BTreeMap::new() }
+    }
+
+    pub fn follow_flows(&mut self, duties: &mut Duties, discovered: &watch::Receiver<Flows>) {
+        let mut earlier = std::mem::take(&mut self.flows);
+        for (id, found) in discovered.borrow().found.clone() {
+            let ends = (found.definition.source.clone(), found.definition.target.clone());
+            let source = duties.link(&ends.0, false).reached();
+            let Some((source, target)) = source.zip(duties.link(&ends.1, true).reached()) else {
+                continue;
+            };
+            if !duties.posts.get(&found.definition.flow.scope()).is_some_and(|post| post.decides())
+            {
+                continue;
+            }
+            let sensor =
+                earlier.remove(&id).filter(|sensor| sensor.ends == ends).unwrap_or_else(|| {
+                    let (publish, latest) = watch::channel(None);
+                    let clients = (source.client, target.client);
+                    let task =
+                        tokio::spawn(watch_flow(found, discovered.clone(), clients, publish));
+                    FlowSensor { ends, latest, _task: AbortOnDropHandle::new(task) }
+                });
+            self.flows.insert(id, sensor);
+        }
+    }
+
+    /// `awaited` are the topics in which a plan expects a change.
+    pub fn observe(&mut self, duties: &Duties, awaited: &BTreeSet<Topic>) -> Observation {
+        let post = duties.posts.get(&Scope::Moves).filter(|post| post.decides());
+        let latest = |(id, sensor): (&FlowId, &FlowSensor)| {
+            Some((id.clone(), sensor.latest.borrow().clone()?))
+        };
+        let flows: BTreeMap<_, _> = self.flows.iter().filter_map(latest).collect();
+
+        let mut foci = BTreeMap::<ClusterId, Focus>::new();
+        if let Some(post) = post {
+            foci.entry(post.home.clone()).or_default().awaited = awaited.clone();
+        }
+        for flow in flows.values() {
+            foci.entry(flow.source.clone()).or_default().mirroring |= flow.is_busy();
+            let target = foci.entry(flow.target.clone()).or_default();
+            target.mirroring |= flow.is_busy();
+            target.mirror_targets.extend(flow.target_topics.iter().cloned());
+        }
+        self.clusters.retain(|id, _| foci.contains_key(id));
+        let clients = duties.clients();
+        let clusters = foci.into_iter().filter_map(|(id, focus)| {
+            let start = || {
+                ClusterSensor::start(&clients[&id], &self.config, self.probing, self.wake.clone())
+            };
+            let seen = self.clusters.entry(id.clone()).or_insert_with(start).observe(focus)?;
+            Some((id, seen))
+        });
+        let mut clusters: BTreeMap<_, _> = clusters.collect();
+
+        if let Some((office, home)) =
+            post.and_then(|post| post.office.as_ref().zip(clusters.get_mut(&post.home)))
+        {
+            home.refusals = office.take_refusals();
+        }
+        let moves = post.map(|post| post.home.clone());
+        Observation { now: clock::now(), wall: Timestamp::now(), clusters, moves, flows }
+    }
+
+    pub fn all_answering(&self) -> bool {
+        self.clusters.values().all(ClusterSensor::is_answering)
+    }
+
+    pub fn troubles(&self) -> impl Iterator<Item = String> {
+        self.clusters.values().flat_map(ClusterSensor::troubles)
+    }
+}
