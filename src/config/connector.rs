@@ -3,23 +3,17 @@
 use std::{
     path::{Path, PathBuf},
     str::FromStr,
-    sync::LazyLock,
 };
-
-use regex::Regex;
 
 use super::{Config, FlowSettings, Patterns, Properties, properties};
 use crate::{
-    kafka::{Endpoint, EndpointError},
-    model::{ClientId, FetchOnly, Flow, FlowId, Identity, Topic},
+    kafka::{Endpoint, EndpointError, jaas},
+    model::{ClientId, FetchOnly, Flow, FlowId, Identity, RequestSize, Topic},
     units::Bytes,
 };
 
 pub const HEARTBEATS: &str = "heartbeats";
 pub const DEFAULT_EXCLUDE: &str = r".*[\-\.]internal, .*\.replica, __.*";
-
-static JAAS_USER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"\busername\s*=\s*["']?([^"';\s]+)"#).expect("is valid"));
 
 /// Not `Debug`, as it holds credentials.
 #[derive(Clone)]
@@ -70,6 +64,10 @@ pub enum Error {
     Cluster { flow: FlowId, side: &'static str, cause: EndpointError },
     #[error("flow {0}: its lag cannot be measured while emit.offset-syncs.enabled is false")]
     NoSyncs(FlowId),
+    #[error(
+        "flow {flow}: only the worker can resolve its {side}'s {key}: set {side}-command-config"
+    )]
+    Unresolved { flow: FlowId, side: &'static str, key: String },
     #[error(transparent)]
     Properties(#[from] properties::Error),
 }
@@ -108,6 +106,8 @@ impl Definition {
         let excluded = text("topics.exclude", text("topics.blacklist", DEFAULT_EXCLUDE));
 
         let consumer = layered(&connector, &["source.cluster.", "consumer.", "source.consumer."]);
+        let producer = producer(&connector, worker);
+        let size = |client, key, default| number(&id, client, key, default).map(Bytes);
         Ok(Self {
             source: endpoint(&id, "source", &connector, settings.source_command_config.as_deref())?,
             target: endpoint(&id, "target", &connector, settings.target_command_config.as_deref())?,
@@ -126,15 +126,16 @@ impl Definition {
                 dedicated: runtime != Runtime::Connect,
                 tasks_max: number(&id, &connector, "tasks.max", 1)?,
                 consumer: consumer_identity(&consumer, &pair, text("name", ""), &settings),
-                producer: producer_identity(&connector, worker, &settings),
-                fetch_only: fetch_only(&id, &connector, worker, &runtime)?,
-                partition_fetch: Bytes(number(
-                    &id,
-                    &consumer,
-                    "max.partition.fetch.bytes",
-                    1 << 20,
-                )?),
-                whole_fetch: Bytes(number(&id, &consumer, "fetch.max.bytes", 50 << 20)?),
+                producer: producer_identity(&producer, text("name", ""), &settings),
+                fetch_only: fetch_only(&id, &connector, &producer, &runtime)?,
+                produce_size: RequestSize {
+                    of_partition: size(&producer, "batch.size", 16 << 10)?,
+                    in_all: size(&producer, "max.request.size", 1 << 20)?,
+                },
+                fetch_size: RequestSize {
+                    of_partition: size(&consumer, "max.partition.fetch.bytes", 1 << 20)?,
+                    in_all: size(&consumer, "fetch.max.bytes", 50 << 20)?,
+                },
                 policy: config.flow_policy(&settings),
                 id,
             },
@@ -204,7 +205,12 @@ fn endpoint(
             let servers = theirs.into_iter().filter(|(key, _)| key == "bootstrap.servers");
             servers.chain(properties::load(path)?).collect()
         }
-        None => theirs,
+        None => match theirs.iter().find(|(_, value)| value.contains("${")) {
+            Some((key, _)) => {
+                return Err(Error::Unresolved { flow: id.clone(), side, key: key.clone() });
+            }
+            None => theirs,
+        },
     };
     Endpoint::from_properties(&client, None).map_err(|cause| Error::Cluster {
         flow: id.clone(),
@@ -221,18 +227,12 @@ fn producer(connector: &Properties, worker: &Properties) -> Properties {
     client
 }
 
-fn producer_identity(
-    connector: &Properties,
-    worker: &Properties,
-    settings: &FlowSettings,
-) -> Identity {
-    let client = producer(connector, worker);
-    let name = connector.get("name").map_or("", String::as_str);
+fn producer_identity(client: &Properties, name: &str, settings: &FlowSettings) -> Identity {
     let per_task =
         ClientId::PerTask { before: format!("connector-producer-{name}-"), after: String::new() };
     let shared = client.get("client.id").or(settings.producer_client_id.as_ref());
     Identity {
-        user: settings.target_user.clone().or_else(|| user(&client)),
+        user: settings.target_user.clone().or_else(|| user(client)),
         client_id: shared.cloned().map_or(per_task, ClientId::Shared),
     }
 }
@@ -255,21 +255,20 @@ fn user(client: &Properties) -> Option<String> {
     match client.get("security.protocol").map(|protocol| protocol.to_uppercase()).as_deref() {
         None | Some("PLAINTEXT") => Some("ANONYMOUS".into()),
         Some("SSL") => None,
-        Some(_) => Some(JAAS_USER.captures(client.get("sasl.jaas.config")?)?[1].into()),
+        Some(_) => jaas::options(client.get("sasl.jaas.config")?).ok()?.remove("username"),
     }
 }
 
 fn fetch_only(
     id: &FlowId,
     connector: &Properties,
-    worker: &Properties,
+    client: &Properties,
     runtime: &Runtime,
 ) -> Result<Option<FetchOnly>, Error> {
-    let client = producer(connector, worker);
     let is = |key: &str, value: &str| {
         connector.get(key).is_some_and(|it| it.trim().eq_ignore_ascii_case(value))
     };
-    let expires = number(id, &client, "delivery.timeout.ms", i32::MAX)? < i32::MAX;
+    let expires = number(id, client, "delivery.timeout.ms", i32::MAX)? < i32::MAX;
     // In dedicated mode an override applies to the heartbeat connector too.
     let heartbeats = *runtime != Runtime::Connect && !is("emit.heartbeats.enabled", "false");
     Ok(if expires && is("errors.tolerance", "all") {

@@ -106,7 +106,7 @@ impl Shaper {
     }
 
     /// The exact value until the next call, and the length of the window that it divides by.
-    fn ideal(&mut self, now: Moment, wanted: Rate) -> (Rate, Duration) {
+    pub fn ideal(&mut self, now: Moment, wanted: Rate) -> (Rate, Duration) {
         let Some(&last) = self.totals.back() else { return (wanted, SAMPLE) };
         let unread = now.since(last.at).min(SAMPLE);
         let measured = last.value + self.bucket.map_or(Rate::ZERO, |bucket| bucket.rate) * unread;

@@ -43,6 +43,7 @@ pub use produce::Acks;
 pub use quotas::Quotas;
 pub use records::{Batch, Record, Transactional};
 pub use security::Security;
+pub(crate) use security::jaas;
 pub use tail::Tail;
 pub use topics::Replicas;
 pub use transaction::Producer;

@@ -25,10 +25,16 @@ pub struct Flow {
     pub consumer: Identity,
     /// Why its producers must have no quota, if they must not.
     pub fetch_only: Option<FetchOnly>,
-    /// The most that one fetch returns of a partition, and in all.
-    pub partition_fetch: Bytes,
-    pub whole_fetch: Bytes,
+    pub produce_size: RequestSize,
+    pub fetch_size: RequestSize,
     pub policy: FlowPolicy,
+}
+
+/// The most that one request carries.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RequestSize {
+    pub of_partition: Bytes,
+    pub in_all: Bytes,
 }
 
 /// How a broker tells a task's producer or consumer from other clients.
@@ -199,6 +205,13 @@ impl Flow {
         Scope::Flow(self.governed_with.clone())
     }
 
+    pub fn request_size(&self, kind: QuotaKind) -> RequestSize {
+        match kind {
+            QuotaKind::Produce => self.produce_size,
+            QuotaKind::Fetch => self.fetch_size,
+        }
+    }
+
     pub fn identity(&self, kind: QuotaKind) -> &Identity {
         match kind {
             QuotaKind::Produce => &self.producer,
@@ -222,8 +235,8 @@ impl Flow {
             producer: identity("producer-".into(), ""),
             consumer: identity(format!("{id}|"), "|consumer"),
             fetch_only: None,
-            partition_fetch: Bytes::mib(1),
-            whole_fetch: Bytes::mib(50),
+            produce_size: RequestSize { of_partition: Bytes(16_384), in_all: Bytes::mib(1) },
+            fetch_size: RequestSize { of_partition: Bytes::mib(1), in_all: Bytes::mib(50) },
             policy: FlowPolicy::default(),
         }
     }
@@ -274,6 +287,15 @@ impl FlowObservation {
     /// Whether it has a backlog to drain, and so needs live latency watched closely.
     pub fn is_busy(&self) -> bool {
         self.progress.as_ref().is_some_and(|read| read.value.lag.age > Lag::IN_STEP)
+    }
+}
+
+impl Strand {
+    /// Counts in one more partition.
+    pub fn hold(&mut self, lag: Lag) {
+        self.partitions += 1;
+        self.lagging += u32::from(lag.age > Lag::IN_STEP);
+        self.backlog += lag.bytes;
     }
 }
 

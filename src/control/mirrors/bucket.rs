@@ -10,25 +10,28 @@ use derive_more::AddAssign;
 use super::pacer::Mode;
 use crate::{
     control::gate::{Shaper, Start, WINDOW},
-    model::{BrokerId, ClusterId, QuotaEntity, QuotaKind},
+    model::{BrokerId, ClusterId, QuotaEntity, QuotaKind, RequestSize},
     units::{Bytes, Moment, Rate, Reading},
 };
 
+const SECOND: Duration = Duration::from_secs(1);
 /// No quota is lower: it passes a full producer batch several times a second.
 const LEAST: Rate = Rate::mb_per_second(0.05);
 /// The longest mute that a cut may cause.
 const CUT_MUTE: Duration = Duration::from_secs(2);
-/// A fetch that does not fit in the window is refused, and mutes for up to its size over the quota.
-const FETCH_MUTE: Duration = Duration::from_millis(4500);
+/// One request mutes for up to its size over the quota, so a quota must pass it in this long.
+const REQUEST_MUTE: Duration = Duration::from_secs(3);
 /// A fetch quota that only backs up a producer quota is this much looser, so that one binds.
 const BACKUP_SLACK: f64 = 1.25;
 /// Request headers count against a quota, and are not seen in the log.
 const OVERHEAD: f64 = 1.01;
+/// A step in a quota releases or withholds a window's worth of it at once, so steps stay small.
+const DEADBAND: f64 = 0.03;
 /// A steady quota is lowered once it has been twice too high for this long.
 const LOWER_AFTER: Duration = Duration::from_secs(30);
 /// Blind, a paced quota holds for this long and then loses this share a second.
 const HOLD: Duration = Duration::from_secs(15);
-const EASE: f64 = 0.02;
+const EASE: f64 = 0.01;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BucketId {
@@ -50,6 +53,7 @@ pub struct Passed {
 pub struct Claim {
     pub entity: QuotaEntity,
     pub role: Role,
+    pub size: RequestSize,
     pub mode: Mode,
     pub needs: BTreeMap<Option<BrokerId>, Need>,
 }
@@ -57,7 +61,7 @@ pub struct Claim {
 #[derive(Clone, Copy, Debug)]
 pub enum Role {
     Produce,
-    Fetch { backs_up: bool, largest_batch: Bytes, largest_fetch: Bytes },
+    Fetch { backs_up: bool, largest_batch: Bytes },
 }
 
 /// What should pass one broker.
@@ -67,8 +71,8 @@ pub struct Need {
     pub floor: Rate,
     /// A rate that can be left unattended.
     pub safe: Rate,
-    /// The size of one fetch.
-    pub fetch: Bytes,
+    pub lagging: u32,
+    pub backlog: Bytes,
 }
 
 #[derive(Debug, Default)]
@@ -79,6 +83,7 @@ pub struct Bucket {
     published: Option<Reading<Rate>>,
     /// The steady value, and when it was last about right.
     steady: Option<Reading<Rate>>,
+    floor: Rate,
     /// Since when far more has passed than the value allows.
     overrun_since: Option<Moment>,
 }
@@ -97,6 +102,15 @@ impl Window {
         shaper.resume(before);
         shaper.record(Reading { at: start, value: Bytes::ZERO });
         Self { total: Bytes::ZERO, shaper }
+    }
+
+    /// A cold client bursts through a whole window's worth. To pay that back would mute it.
+    fn shape(&mut self, now: Moment, wanted: Rate, request: Bytes) -> Rate {
+        let usual = self.shaper.delivered(WINDOW).max(wanted);
+        if self.shaper.delivered(SECOND) > usual * 2.0 + request / SECOND {
+            self.shaper.forfeit();
+        }
+        self.shaper.ideal(now, wanted).0
     }
 }
 
@@ -119,22 +133,22 @@ impl Claim {
 
     /// The quota that gives the busiest broker this part of its need.
     fn value_for(&self, part: fn(&Need) -> Rate) -> Rate {
-        let values = self.needs.values().map(|need| match self.role {
-            Role::Produce => part(need),
-            Role::Fetch { backs_up, .. } => {
-                let slack = if backs_up { BACKUP_SLACK } else { 1.0 };
-                (part(need) * slack).max(self.fetch(need) / FETCH_MUTE)
-            }
-        });
-        values.fold(LEAST, Rate::max)
+        let value = |need| (part(need) * self.slack()).max(self.request(need) / REQUEST_MUTE);
+        self.needs.values().map(value).fold(LEAST, Rate::max)
     }
 
-    fn fetch(&self, need: &Need) -> Bytes {
+    fn slack(&self) -> f64 {
+        if matches!(self.role, Role::Fetch { backs_up: true, .. }) { BACKUP_SLACK } else { 1.0 }
+    }
+
+    /// The largest request to expect.
+    fn request(&self, need: &Need) -> Bytes {
+        let full = Bytes(self.size.of_partition.0.saturating_mul(need.lagging.into()));
+        let expected = full.min(self.size.in_all).min(need.backlog);
         match self.role {
-            Role::Produce => Bytes::ZERO,
-            Role::Fetch { largest_batch, largest_fetch, .. } => {
-                need.fetch.min(largest_fetch).max(largest_batch)
-            }
+            Role::Produce => expected,
+            // A batch that is larger than the whole window would be refused for ever.
+            Role::Fetch { largest_batch, .. } => expected.max(largest_batch),
         }
     }
 }
@@ -159,12 +173,16 @@ impl Bucket {
 
     /// The value to publish, if any.
     pub fn settle(&mut self, now: Moment, claim: &Claim) -> Option<Rate> {
-        let floor = claim.value_for(|need| need.floor);
         let value = match claim.mode {
             Mode::Boosted => None,
-            Mode::Blind => self.eased(now, claim),
-            Mode::Resting | Mode::Loose => Some(self.steady(now, claim).max(self.gentlest_cut())),
-            Mode::Paced => Some(self.shaped(now, claim).max(self.gentlest_cut()).max(floor)),
+            Mode::Blind => Some(self.eased(now, claim)),
+            Mode::Paced if now.since(self.counted_at) > SECOND * 2 => Some(self.eased(now, claim)),
+            Mode::Resting | Mode::Loose => {
+                Some(self.steady(now, claim).max(self.gentlest_cut(claim)))
+            }
+            Mode::Paced => {
+                Some(self.shaped(now, claim).max(self.gentlest_cut(claim)).max(self.floor(claim)))
+            }
         };
         if claim.mode != Mode::Paced {
             self.windows.values_mut().for_each(|window| window.shaper.forfeit());
@@ -181,7 +199,7 @@ impl Bucket {
 
     /// A flow that is catching up would flood if its quota were taken away.
     pub fn on_stop(&self, claim: &Claim) -> Option<Rate> {
-        let safe = claim.value_for(|need| need.safe).max(self.gentlest_cut());
+        let safe = claim.value_for(|need| need.safe).max(self.gentlest_cut(claim));
         (claim.mode != Mode::Resting).then_some(safe)
     }
 
@@ -195,15 +213,26 @@ impl Bucket {
     }
 
     /// The lowest value that mutes only briefly.
-    fn gentlest_cut(&self) -> Rate {
-        let least = self.busiest() * WINDOW / (WINDOW + CUT_MUTE);
+    fn gentlest_cut(&self, claim: &Claim) -> Rate {
+        let least = self.busiest() * claim.slack() * WINDOW / (WINDOW + CUT_MUTE);
         least.min(self.value().unwrap_or(Rate::MAX))
+    }
+
+    /// Ingest wavers, and a quota that rests on its floor is not written again each time.
+    fn floor(&mut self, claim: &Claim) -> Rate {
+        let floor = claim.value_for(|need| need.floor);
+        if !(0.8..=1.05).contains(&(floor / self.floor)) {
+            self.floor = floor;
+        }
+        self.floor
     }
 
     fn steady(&mut self, now: Moment, claim: &Claim) -> Rate {
         let needed = claim.value_for(|need| need.wanted.max(need.floor));
+        let floor = claim.value_for(|need| need.floor);
         let kept = self.steady.and_then(|steady| match needed / steady.value {
-            1.1.. => None,
+            _ if floor > steady.value * 1.05 => None,
+            1.25.. => None,
             0.5.. => Some(Reading { at: now, ..steady }),
             _ => steady.fresh(now, LOWER_AFTER).map(|_| steady),
         });
@@ -214,9 +243,10 @@ impl Bucket {
         self.steady = None;
         let values = claim.needs.iter().map(|(broker, need)| {
             let window = self.windows.get_mut(broker);
-            let ramp = window.map_or(need.wanted, |it| it.shaper.shape(now, need.wanted, LEAST));
+            let ramp =
+                window.map_or(need.wanted, |it| it.shape(now, need.wanted, claim.request(need)));
             // A fetch passes whole or not at all, so the window needs room for one more.
-            let room = claim.fetch(need) / WINDOW;
+            let room = claim.request(need) / WINDOW;
             match claim.role {
                 Role::Produce => ramp,
                 Role::Fetch { backs_up: true, .. } => ramp * BACKUP_SLACK + room,
@@ -226,15 +256,20 @@ impl Bucket {
         let value = values.max().unwrap_or_default();
         // Bytes that this quota does not govern must not drag it up after them.
         let ceiling = claim.value_for(|need| need.wanted) * 1.5;
-        value.min(self.value().map_or(Rate::MAX, |standing| standing.max(ceiling)))
+        match self.value() {
+            Some(standing) if (value / standing - 1.0).abs() < DEADBAND => standing,
+            Some(standing) => value.min(standing.max(ceiling)),
+            None => value,
+        }
     }
 
-    fn eased(&self, now: Moment, claim: &Claim) -> Option<Rate> {
-        let published = self.published?;
+    fn eased(&self, now: Moment, claim: &Claim) -> Rate {
+        let safe = claim.value_for(|need| need.safe);
+        let Some(published) = self.published else { return safe.max(self.gentlest_cut(claim)) };
         if self.steady.is_some() || now.since(self.counted_at) < HOLD {
-            return Some(published.value);
+            return published.value;
         }
         let eased = published.value * (1.0 - EASE).powf(now.since(published.at).as_secs_f64());
-        Some(eased.max(claim.value_for(|need| need.safe)).min(published.value))
+        eased.max(safe).min(published.value)
     }
 }

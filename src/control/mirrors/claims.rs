@@ -161,7 +161,8 @@ impl Pacer {
                 wanted: if resting { baseline * self.resting_share(traffic) } else { asked },
                 floor,
                 safe,
-                fetch: self.fetch_size(traffic),
+                lagging: traffic.strand.lagging,
+                backlog: traffic.strand.backlog,
             })
             .collect()
     }
@@ -189,10 +190,10 @@ impl Pacer {
             QuotaKind::Fetch => Role::Fetch {
                 backs_up: self.fetch_only().is_none(),
                 largest_batch: self.gauge.progress().map_or(Bytes::ZERO, |it| it.largest_batch),
-                largest_fetch: self.flow().whole_fetch,
             },
         };
-        Claim { entity: self.entity(kind, task).entity, role, mode, needs: BTreeMap::new() }
+        let (entity, size) = (self.entity(kind, task).entity, self.flow().request_size(kind));
+        Claim { entity, role, size, mode, needs: BTreeMap::new() }
     }
 
     pub fn entity(&self, kind: QuotaKind, task: u32) -> entity::Choice {
@@ -202,13 +203,6 @@ impl Pacer {
             quotas.is_some_and(|quotas| quotas.contains_key(&(entity.clone(), kind)))
         };
         entity::choose(identity.user.as_deref(), &identity.client_id.of_task(task), has_quota)
-    }
-
-    /// What one fetch returns of a route's partitions.
-    fn fetch_size(&self, traffic: &Traffic) -> Bytes {
-        let each = self.flow().partition_fetch.0;
-        let full = Bytes(each.saturating_mul(traffic.strand.lagging.into()));
-        full.min(traffic.strand.backlog)
     }
 }
 

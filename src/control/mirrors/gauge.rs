@@ -10,6 +10,7 @@ use crate::{
 /// Short enough that a floor follows a tripled ingest in about ten seconds.
 const INGEST_SPAN: Duration = Duration::from_secs(5);
 pub const DELIVERY_SPAN: Duration = Duration::from_secs(3);
+const REACH_SPAN: Duration = Duration::from_secs(10);
 /// The compression ratio is taken over about this much data.
 const EXPANSION_SPAN: Bytes = Bytes::mb(20);
 
@@ -22,6 +23,8 @@ pub struct Gauge {
     pub ingest: Rate,
     pub delivered: Rate,
     pub partitions: u32,
+    /// The most delivered lately. It fades slowly, as MM2 delivers in lumps.
+    pub reach: Rate,
     /// Of the source and of the target, smoothed.
     pub round_trips: (Duration, Duration),
     /// When each task last mirrored something, or had nothing to mirror.
@@ -67,6 +70,8 @@ impl Gauge {
         self.ingest = self.routes.values().map(|traffic| traffic.ingest).sum();
         self.delivered = self.routes.values().map(|traffic| traffic.delivered).sum();
         self.partitions = self.routes.values().map(|traffic| traffic.strand.partitions).sum();
+        self.reach =
+            blend(self.reach, self.delivered, weight(step, REACH_SPAN)).max(self.delivered);
         let new = weight(step, INGEST_SPAN);
         let smooth =
             |old: Duration, shore: &Shore| old.mul_f64(1.0 - new) + shore.round_trip.mul_f64(new);

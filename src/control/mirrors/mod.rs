@@ -11,6 +11,8 @@ mod entity;
 mod gauge;
 mod pacer;
 mod records;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

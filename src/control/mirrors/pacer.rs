@@ -128,13 +128,15 @@ impl Pacer {
         if attained >= BINDING || !self.has_backlog() || self.is_stalled() {
             self.bound_at = self.now;
         }
-        if !paced || !(BINDING..1.0 / BINDING).contains(&attained) {
+        // Further off, the cause is a change of grant or another limit, and trim would wind up.
+        let on_course = paced && (BINDING..1.0 / BINDING).contains(&attained);
+        if !on_course {
             self.astray_at = self.now;
         }
         self.quota_confirmed |= self.now.since(self.astray_at) > UNBOUND_AFTER;
-        if paced && attained >= BINDING {
+        if on_course {
             self.pid.i(KI_PER_SECOND * step.min(STALE).as_secs_f64(), MOST_TRIM);
-            let output = self.pid.next_control_output(attained.min(2.0));
+            let output = self.pid.next_control_output(attained);
             self.terms = PidTerms { p: output.p, i: output.i, d: 0.0 };
         } else {
             self.pid.reset_integral_term();
@@ -192,7 +194,7 @@ impl Pacer {
     fn wanted(&self) -> Rate {
         let keeping_up = self.gauge.ingest * OUTRUN;
         // Asking for little more than it uses leaves the rest to others, and leaves no windup.
-        let within_reach = self.gauge.delivered * 1.5 + Rate::mb_per_second(0.5);
+        let within_reach = self.gauge.reach * 1.5 + Rate::mb_per_second(0.5);
         let wanted = match self.time_left() {
             _ if !self.has_backlog() => keeping_up,
             Some(left) if self.gauge.lag().age <= self.flow().policy.rpo && !left.is_zero() => {

@@ -5,7 +5,7 @@
 mod aws;
 mod digest;
 mod http;
-mod jaas;
+pub mod jaas;
 mod jks;
 #[cfg(feature = "kerberos")]
 mod kerberos;

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     clock,
-    config::{Config, Definition, DefinitionError, Properties, Runtime, mm2, properties},
+    config::{Config, Definition, DefinitionError, Properties, Runtime, mm2},
     model::{FlowId, TaskState},
     units::Moment,
 };
@@ -212,10 +212,8 @@ impl Worker {
     }
 
     fn define(&self, name: &str, connector: &Connector, config: &Config) -> Result<Found, String> {
-        // A worker's secrets are within reach only when flyball runs beside it. Without them the
-        // flow needs its own command-config, and the endpoint's error says what is missing.
-        let raw = connector.info.config();
-        let connector = properties::resolve(&raw).unwrap_or(raw);
+        // References stay unresolved: whoever can edit a connector must not read flyball's files.
+        let connector = connector.info.config();
         Definition::new(name.into(), connector, &Properties::new(), Runtime::Connect, config)
             .map(|definition| {
                 Found::new(definition, Some(self.connect.clone()), &self.connect.http)

@@ -163,10 +163,7 @@ impl Ledger {
         for (Partition { topic, .. }, (route, track)) in &self.tracks {
             let lag = track.lag(wall, self.skew(topic));
             progress.topics.entry(topic.clone()).or_default().include(lag);
-            let strand = progress.strands.entry(route.clone()).or_default();
-            strand.partitions += 1;
-            strand.lagging += u32::from(lag.age > Lag::IN_STEP);
-            strand.backlog += lag.bytes;
+            progress.strands.entry(route.clone()).or_default().hold(lag);
             let left = self.limits.get(topic).and_then(|it| it.time_left(lag, self.skew(topic)));
             progress.rescue +=
                 left.map_or(Rate::ZERO, |(left, _)| lag.bytes / left.max(LEAST_NOTICE));

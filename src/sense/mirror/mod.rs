@@ -16,6 +16,7 @@ mod track;
 
 use std::{sync::Arc, time::Duration};
 
+pub use arrivals::Arrivals;
 pub use connect::{Connect, HttpError};
 pub use discovery::{Discovery, DiscoveryError, Flows, Found};
 use tokio::{

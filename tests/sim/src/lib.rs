@@ -1,5 +1,6 @@
 //! A seeded model of Kafka that drives flyball's real control code. See `docs/simulator.md`.
 
+pub mod flows;
 pub mod plant;
 pub mod rig;
 pub mod stock;

@@ -16,6 +16,8 @@ const BATCH: u64 = 64 << 10;
 pub struct Mirror {
     pub flow: FlowId,
     pub tasks: Vec<Task>,
+    /// A stopped mirror reads nothing.
+    pub stopped: bool,
 }
 
 pub struct Task {
@@ -37,12 +39,23 @@ impl Mirror {
         partitions: &[(Partition, Partition)],
         tasks: usize,
     ) -> Self {
+        Self::named("MirrorSourceConnector", source, target, partitions, tasks)
+    }
+
+    /// Under Connect, a flow goes by its connector's name.
+    pub fn named(
+        name: &str,
+        source: &mut Cluster,
+        target: &mut Cluster,
+        partitions: &[(Partition, Partition)],
+        tasks: usize,
+    ) -> Self {
         let flow = format!("{}->{}", source.id, target.id);
         let start_task = |task: usize| {
             let partitions: Vec<_> = partitions.iter().skip(task).step_by(tasks).cloned().collect();
             let (from, to): (Vec<_>, Vec<_>) = partitions.iter().cloned().unzip();
-            let consumer_id = format!("{flow}|MirrorSourceConnector-{task}|replication-consumer");
-            let producer_id = format!("connector-producer-MirrorSourceConnector-{task}");
+            let consumer_id = format!("{flow}|{name}-{task}|replication-consumer");
+            let producer_id = format!("connector-producer-{name}-{task}");
             Task {
                 consumer: source.add_consumer(&consumer_id, &from),
                 producer: target.add_producer(&producer_id, &to, Bytes(BATCH), Pace::Fed),
@@ -52,7 +65,7 @@ impl Mirror {
                 partitions,
             }
         };
-        Self { tasks: (0..tasks).map(start_task).collect(), flow: flow.as_str().into() }
+        Self { tasks: (0..tasks).map(start_task).collect(), flow: name.into(), stopped: false }
     }
 
     /// To be called every [`SWEEP`](super::SWEEP), with both clusters at the same time.
@@ -68,7 +81,7 @@ impl Mirror {
                 }
                 buffered += *handed - target.logs[*log].high_watermark;
             }
-            consumer.paused = buffered >= BUFFER;
+            consumer.paused = self.stopped || buffered >= BUFFER;
             target.take_answers(task.producer);
         }
     }

@@ -162,9 +162,14 @@ impl Cluster {
         if connection.requests.len() >= if pipelined { 5 } else { 1 } {
             return;
         }
+        let most = match &self.producers[connection.producer.0] {
+            // A request takes one batch from each partition.
+            Producer { pace: Pace::Fed, record_size, logs, .. } => record_size * logs.len() as u64,
+            _ => MAX_REQUEST,
+        };
         let (mut count, mut bytes) = (0, 0);
         for record in connection.records.range(connection.sent..) {
-            if count > 0 && bytes + record.bytes > MAX_REQUEST {
+            if count > 0 && bytes + record.bytes > most {
                 break;
             }
             (count, bytes) = (count + 1, bytes + record.bytes);

@@ -1,3 +1,4 @@
 //! Every simulated test, in one binary so that it is linked once.
 
+mod mirrors;
 mod plant;
