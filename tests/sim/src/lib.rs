@@ -2,8 +2,12 @@
 
 pub mod flows;
 pub mod plant;
+mod promises;
 pub mod rig;
+pub mod scenarios;
+mod sidecar;
 pub mod stock;
+pub mod world;
 
 use std::time::Duration;
 

@@ -69,11 +69,11 @@ impl Cluster {
 
     /// Every byte that has been fetched for a replica that was being added.
     pub fn copied(&self) -> Bytes {
-        self.brokers.ids().map(|broker| self.copied_to(broker)).sum()
+        self.copied_by_broker().map(|(_, bytes)| bytes).sum()
     }
 
-    pub fn copied_to(&self, broker: BrokerId) -> Bytes {
-        Bytes(self.brokers[broker].copied)
+    pub fn copied_by_broker(&self) -> impl Iterator<Item = (BrokerId, Bytes)> {
+        self.brokers.ids().map(|broker| (broker, Bytes(self.brokers[broker].copied)))
     }
 }
 

@@ -8,7 +8,7 @@ use super::{Cluster, Step, hardware::Route, quota::Bucket, replication::PARTITIO
 use crate::Seconds;
 
 /// Turns the model's byte offsets into Kafka's record offsets.
-pub const BYTES_PER_OFFSET: u64 = 1000;
+const BYTES_PER_OFFSET: u64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ConsumerId(pub(super) usize);
@@ -44,7 +44,7 @@ impl Cluster {
     pub fn add_group(&mut self, name: &str, partitions: &[Partition], commit_interval: Seconds) {
         let id = self.add_consumer(name, partitions);
         let consumer = &mut self.consumers[id.0];
-        consumer.commit_interval = Some(commit_interval);
+        (consumer.commit_interval, consumer.paused) = (Some(commit_interval), false);
         for cursor in &mut consumer.cursors {
             let end = self.logs[cursor.log].high_watermark;
             (cursor.position, cursor.requested, cursor.committed) = (end, end, end);
@@ -66,7 +66,7 @@ impl Cluster {
         GroupLag { partitions: group.cursors.iter().map(offsets).collect() }
     }
 
-    /// A consumer that starts at the beginning of each partition.
+    /// A paused consumer at the beginning of each partition.
     pub(super) fn add_consumer(&mut self, client_id: &str, partitions: &[Partition]) -> ConsumerId {
         let consumer = ConsumerId(self.consumers.len());
         let logs = partitions.iter().map(|partition| self.log_index[partition]);
@@ -75,7 +75,7 @@ impl Cluster {
             cursors: logs
                 .map(|log| Cursor { log, position: 0, requested: 0, committed: 0 })
                 .collect(),
-            paused: false,
+            paused: true,
             commit_interval: None,
             committed_at: self.now,
         });

@@ -76,7 +76,7 @@ impl Mirror {
             for (cursor, (log, handed)) in consumer.cursors.iter().zip(&mut task.handed_over) {
                 while *handed < cursor.position {
                     let bytes = BATCH.min(cursor.position - *handed);
-                    target.produce(task.producer, *log, bytes);
+                    target.produce(task.producer, &[*log], bytes);
                     *handed += bytes;
                 }
                 buffered += *handed - target.logs[*log].high_watermark;

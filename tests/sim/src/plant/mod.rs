@@ -39,6 +39,30 @@ use crate::Seconds;
 /// How often timeouts are looked at. Every timeout in the model is many times longer.
 pub const SWEEP: Seconds = 0.02;
 
+/// The cluster whose moves are governed, and perhaps another that is mirrored into it.
+pub struct Plant {
+    pub home: Cluster,
+    pub upstream: Option<(Cluster, Mirror)>,
+}
+
+impl Plant {
+    pub fn clusters(&mut self) -> impl Iterator<Item = &mut Cluster> {
+        [&mut self.home].into_iter().chain(self.upstream.as_mut().map(|(source, _)| source))
+    }
+
+    pub fn cluster(&mut self, id: &ClusterId) -> &mut Cluster {
+        self.clusters().find(|cluster| cluster.id == *id).expect("no other cluster is ever seen")
+    }
+
+    /// Runs for one [`SWEEP`].
+    pub fn advance(&mut self) {
+        self.clusters().for_each(|cluster| cluster.run_for(SWEEP));
+        if let Some((source, mirror)) = &mut self.upstream {
+            mirror.pump(source, &mut self.home);
+        }
+    }
+}
+
 pub struct Cluster {
     pub id: ClusterId,
     now: Seconds,
@@ -53,6 +77,7 @@ pub struct Cluster {
     consumers: Vec<Consumer>,
     sessions: Vec<Session>,
     configs: Configs,
+    longest_answer: Seconds,
 }
 
 /// Every dynamic setting that has a value.
@@ -100,6 +125,7 @@ impl Cluster {
             consumers: Vec::new(),
             sessions: Vec::new(),
             configs: Configs::default(),
+            longest_answer: 0.0,
         };
         cluster.schedule(0.0, Step::Sweep);
         cluster.schedule(0.0, Step::ShrinkIsrs);

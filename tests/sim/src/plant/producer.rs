@@ -1,12 +1,12 @@
 //! Producers with `acks=all`. A broker serves one request of a connection at a time, so a producer
 //! with five in flight feels several times the delay of one.
 
-use std::{collections::VecDeque, mem};
+use std::{collections::VecDeque, mem, time::Duration};
 
-use fastrand::Rng;
 use flyball::{
     model::{BrokerId, Partition},
-    units::Bytes,
+    sense::probe,
+    units::{Bytes, Rate},
 };
 
 use super::{Answer, Cluster, Latencies, Step, hardware::Route, quota::Bucket};
@@ -14,6 +14,8 @@ use crate::Seconds;
 
 /// `max.request.size`.
 const MAX_REQUEST: u64 = 1 << 20;
+/// `delivery.timeout.ms`: no answer is looked for later than this.
+const DELIVERY_TIMEOUT: Seconds = 120.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ProducerId(pub(super) usize);
@@ -23,8 +25,8 @@ pub struct ProducerId(pub(super) usize);
 pub enum Pace {
     /// Poisson arrivals a second, whatever the cluster does, with five requests in flight.
     OpenLoop(f64),
-    /// One record at a time. The function gives the rest after an answer that took so long.
-    ClosedLoop(fn(Seconds, &mut Rng) -> Seconds),
+    /// One request at a time, to all of its partitions, paced by flyball's own rule.
+    Probe { pause: Seconds, acks_all: bool },
     /// Only what it is handed, with one request in flight, as in Kafka Connect.
     Fed,
 }
@@ -34,8 +36,9 @@ pub struct Producer {
     pace: Pace,
     logs: Vec<usize>,
     record_size: u64,
-    /// Whether a record is scheduled or, in a closed loop, unanswered.
-    running: bool,
+    /// An event for any other time is from before a change of pace.
+    next_due: Seconds,
+    follow_up: probe::Pace,
     /// Its connection to broker 1. The others follow.
     first_connection: usize,
     answers: Vec<Answer>,
@@ -75,9 +78,10 @@ impl Cluster {
         self.producers.push(Producer {
             client_id: client_id.into(),
             pace,
-            logs: partitions.iter().map(|partition| self.log_index[partition]).collect(),
+            logs: Vec::new(),
             record_size: record_size.0,
-            running: false,
+            next_due: 0.0,
+            follow_up: probe::Pace::default(),
             first_connection: self.connections.len(),
             answers: Vec::new(),
         });
@@ -93,23 +97,49 @@ impl Cluster {
             unreplicated: 0,
         }));
         self.apply_limits();
+        self.set_partitions(producer, partitions);
         self.set_pace(producer, pace);
         producer
     }
 
+    pub fn set_partitions(&mut self, id: ProducerId, partitions: &[Partition]) {
+        self.producers[id.0].logs = partitions.iter().map(|it| self.log_index[it]).collect();
+    }
+
     pub fn set_pace(&mut self, id: ProducerId, pace: Pace) {
         self.producers[id.0].pace = pace;
-        if !mem::replace(&mut self.producers[id.0].running, true) {
-            self.schedule(self.now, Step::RecordDue(id));
-        }
+        self.next_record(id, self.now);
+    }
+
+    /// What the open-loop producers write to a partition, on average.
+    pub fn ingest(&self, partition: &Partition) -> Rate {
+        let log = self.log_index[partition];
+        let share = |producer: &Producer| match producer.pace {
+            Pace::OpenLoop(per_second) if producer.logs.contains(&log) => {
+                per_second * producer.record_size as f64 / producer.logs.len() as f64
+            }
+            _ => 0.0,
+        };
+        Rate::new(self.producers.iter().map(share).sum())
     }
 
     /// How the records that were due in a span of time fared. Unanswered ones count by their age.
     pub fn latencies(&self, id: ProducerId, from: Seconds, to: Seconds) -> Latencies {
         let answers = &self.producers[id.0].answers;
-        let earlier = answers.partition_point(|answer| answer.due + answer.took < from - 1.0);
-        let all = answers[earlier..].iter().copied().chain(self.unanswered(id));
+        let by = |time| answers.partition_point(|answer| answer.due + answer.took < time);
+        let all = answers[by(from - 1.0)..by(to + DELIVERY_TIMEOUT)]
+            .iter()
+            .copied()
+            .chain(self.unanswered(id));
         all.filter(|answer| (from..to).contains(&answer.due)).map(|answer| answer.took).collect()
+    }
+
+    /// The longest that any open-loop producer has waited so far.
+    pub fn longest_wait(&self) -> Seconds {
+        let is_open =
+            |it: &&Connection| matches!(self.producers[it.producer.0].pace, Pace::OpenLoop(_));
+        let oldest = self.connections.iter().filter(is_open).filter_map(|it| it.records.front());
+        oldest.map(|record| self.now - record.due).fold(self.longest_answer, f64::max)
     }
 
     pub fn take_answers(&mut self, id: ProducerId) -> Vec<Answer> {
@@ -127,24 +157,35 @@ impl Cluster {
         self.connections[first..].iter().take_while(move |connection| connection.producer == id)
     }
 
-    pub(super) fn record_due(&mut self, id: ProducerId) {
-        match self.producers[id.0].pace {
-            Pace::OpenLoop(per_second) if per_second > 0.0 => {
-                let next = self.now + self.exponential(1.0 / per_second);
-                self.schedule(next, Step::RecordDue(id));
-            }
-            Pace::ClosedLoop(_) => {}
-            Pace::OpenLoop(_) | Pace::Fed => return self.producers[id.0].running = false,
-        }
-        let Producer { logs, record_size, .. } = &self.producers[id.0];
-        let log = logs[self.rng.usize(..logs.len())];
-        self.produce(id, log, *record_size);
+    fn next_record(&mut self, id: ProducerId, due: Seconds) {
+        self.producers[id.0].next_due = due;
+        self.schedule(due, Step::RecordDue(id));
     }
 
-    pub(super) fn produce(&mut self, id: ProducerId, log: usize, bytes: u64) {
-        let leader = self.logs[log].leader;
+    pub(super) fn record_due(&mut self, id: ProducerId) {
+        let Producer { pace, logs, record_size, next_due, .. } = &self.producers[id.0];
+        let bytes = *record_size;
+        match *pace {
+            _ if *next_due != self.now => {}
+            Pace::OpenLoop(per_second) if per_second > 0.0 => {
+                let log = logs[self.rng.usize(..logs.len())];
+                self.produce(id, &[log], bytes);
+                let next = self.now + self.exponential(1.0 / per_second);
+                self.next_record(id, next);
+            }
+            Pace::Probe { .. } if self.unanswered(id).next().is_none() => {
+                self.produce(id, &logs.clone(), bytes);
+            }
+            _ => {}
+        }
+    }
+
+    /// Hands over a record for each log. They have one leader.
+    pub(super) fn produce(&mut self, id: ProducerId, logs: &[usize], bytes: u64) {
+        let leader = self.logs[logs[0]].leader;
         let connection = self.producers[id.0].first_connection + leader.0 as usize - 1;
-        self.connections[connection].records.push_back(Record { log, bytes, due: self.now });
+        let records = logs.iter().map(|&log| Record { log, bytes, due: self.now });
+        self.connections[connection].records.extend(records);
         self.send(connection);
     }
 
@@ -200,6 +241,9 @@ impl Cluster {
         let connection = &mut self.connections[id];
         let (count, bytes) = connection.requests[0];
         connection.bucket.charge(self.now, bytes);
+        if let Pace::Probe { acks_all: false, .. } = self.producers[connection.producer.0].pace {
+            return self.answer(id);
+        }
         connection.unreplicated = count;
         for record in connection.records.range(..count) {
             let log = &mut self.logs[record.log];
@@ -239,11 +283,16 @@ impl Cluster {
         let dues = connection.records.drain(..count).map(|record| record.due);
         producer.answers.extend(dues.map(|due| Answer { due, took: received - due }));
         match producer.pace {
-            Pace::ClosedLoop(rest) => {
-                let next = received + rest(received - oldest, &mut self.rng);
-                self.schedule(next, Step::RecordDue(producer_id));
+            Pace::Probe { pause, .. } => {
+                let at_once =
+                    producer.follow_up.follow_up(Duration::from_secs_f64(received - oldest));
+                self.next_record(producer_id, received + if at_once { 0.0 } else { pause });
             }
-            Pace::OpenLoop(_) | Pace::Fed => self.send(id),
+            Pace::OpenLoop(_) => {
+                self.longest_answer = self.longest_answer.max(received - oldest);
+                self.send(id);
+            }
+            Pace::Fed => self.send(id),
         }
         self.serve(id);
     }

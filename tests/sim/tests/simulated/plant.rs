@@ -152,10 +152,15 @@ fn a_step_down_stalls_but_a_ramp_does_not() {
 }
 
 #[test]
-fn a_sparse_probe_flatters_the_cluster() {
+fn one_request_at_a_time_flatters_the_cluster() {
     let mut copy = Copy::gigabit(1).at(UNTHROTTLED);
     let lane = copy.cluster.add_partitions("probe", Bytes::ZERO, [brokers([1, 4])]);
-    let probe = copy.cluster.add_producer("probe", &lane, Bytes(50), Pace::ClosedLoop(|_, _| 0.05));
+    let probe = copy.cluster.add_producer(
+        "probe",
+        &lane,
+        Bytes(50),
+        Pace::Probe { pause: 0.05, acks_all: true },
+    );
     let felt = copy.feel(20.0).p99();
     assert!(felt > 3.0 * copy.cluster.latencies(probe, 0.0, f64::MAX).p99());
 }
