@@ -7,6 +7,7 @@
 //!                                     └──────▶ report
 //! ```
 
+pub mod access;
 pub mod actuate;
 pub mod cli;
 pub mod clock;

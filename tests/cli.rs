@@ -214,3 +214,24 @@ fn completions_and_man_pages_cover_the_commands() {
     let page = fs::read_to_string(desk.directory.path().join("pages/flyball-limit.1")).unwrap();
     assert!(page.contains("How long the limit lasts"));
 }
+
+#[test]
+fn check_prints_what_each_cluster_must_grant() {
+    let mm2 = "clusters=A,B\nA.bootstrap.servers=a:1\nB.bootstrap.servers=b:1\nA->B.enabled=true";
+    let desk = Desk::new().file("mm2.properties", mm2);
+    let said =
+        desk.run("check --mm2-config mm2.properties --grants commands --user o'k").exits(0, &[]);
+    let (source, target) = said.split_once("# The cluster at b:1").unwrap();
+    assert!(source.contains("--topic 'mm2-offset-syncs.B.internal' --operation Read"), "{source}");
+    assert!(source.contains(r"--allow-principal 'User:o'\''k'"), "{source}");
+    let fence = "--transactional-id 'flyball.' --resource-pattern-type prefixed --operation Write";
+    assert!(target.contains(fence) && !source.contains(fence), "{said}");
+
+    desk.run("check --bootstrap-server a:1 --state-topic ops.state --grants strimzi").exits(
+        0,
+        &[
+            "topicName: \"ops.state\"\n partitions: 1",
+            "name: \"*\", patternType: literal }\n operations: [Describe, DescribeConfigs, AlterConfigs]",
+        ],
+    );
+}

@@ -5,7 +5,9 @@ use jiff::Timestamp;
 
 use super::{Failure, SidecarFlags, print};
 use crate::{
+    access::{self, Format},
     config::{Config, Definition, Patterns, Properties, TimeWindow},
+    kafka::Endpoint,
     model::{Concern, Flow, Identity},
     report::{DEFAULT_ADDRESS, Table, printable},
     sense::mirror::Discovery,
@@ -26,6 +28,12 @@ const SHOWN: [&str; 8] = [
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
+    /// Print only the topics and ACLs that each cluster needs
+    #[arg(long, value_name = "FORMAT")]
+    grants: Option<Format>,
+    /// The Kafka user that flyball logs in as
+    #[arg(long, default_value = "flyball", requires = "grants")]
+    user: String,
     #[command(flatten)]
     flags: SidecarFlags,
 }
@@ -33,9 +41,21 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<(), Failure> {
     let config = args.flags.load()?;
     let mut sections = vec![("Settings".to_owned(), settings(&config))];
-    sections.extend(config.cluster()?.map(|client| ("Cluster".into(), properties(&client))));
+    if let Some(client) = config.cluster()? {
+        let mut table = properties(&client);
+        table.row(&[&"", &"which means", &config.endpoint()?.security]);
+        sections.push(("Cluster".into(), table));
+    }
     let flows = Discovery::new(&config).map_err(Failure::bad_input)?.flows();
     flows.troubles.iter().for_each(|trouble| eprintln!("warning: {}", printable(trouble)));
+    if let Some(format) = args.grants {
+        let definitions = flows.found.values().map(|found| &*found.definition);
+        let roles = access::roles(config.endpoint().ok().as_ref(), definitions);
+        let grants = |(servers, role): (&String, _)| {
+            access::grants(&config, servers, role, &args.user, format)
+        };
+        return print(roles.iter().map(grants).format("\n\n"));
+    }
     for (id, found) in &flows.found {
         sections.push((printable(&format!("Flow {id}")), flow(&found.definition)));
     }
@@ -68,8 +88,9 @@ fn flow(definition: &Definition) -> Table {
     let Flow { id, governed_with, producer, consumer, fetch_only, policy, .. } = &definition.flow;
     let mut table = Table::default();
     let mut row = |key: &str, value: String| _ = table.row(&[&"", &key, &value]);
-    row("source", definition.source.to_string());
-    row("target", definition.target.to_string());
+    let cluster = |endpoint: &Endpoint| format!("{endpoint} ({})", endpoint.security);
+    row("source", cluster(&definition.source));
+    row("target", cluster(&definition.target));
     row("topic t becomes", definition.target_topic(&"t".into()).to_string());
     row("offset syncs", definition.syncs.to_string());
     for (key, Identity { user, client_id }) in

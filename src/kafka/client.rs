@@ -208,7 +208,7 @@ impl Directory {
     }
 }
 
-fn metadata_request(topics: Option<&[Topic]>) -> MetadataRequest {
+pub(super) fn metadata_request(topics: Option<&[Topic]>) -> MetadataRequest {
     let entry = |topic| MetadataRequestTopic::default().with_name(Some(topic_name(topic)));
     MetadataRequest::default()
         .with_topics(topics.map(|topics| topics.iter().map(entry).collect()))

@@ -65,6 +65,7 @@ pub fn only_reads(call: ApiKey) -> bool {
         call,
         Metadata
             | FindCoordinator
+            | DescribeCluster
             | DescribeConfigs
             | DescribeClientQuotas
             | ListPartitionReassignments

@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::{
-    sync::{Notify, watch},
+    sync::{Notify, OnceCell, watch},
     time::sleep,
 };
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
+    access::{self, Role},
     config::Config,
     kafka::{Client, Endpoint},
     state::Store,
@@ -42,8 +43,9 @@ impl Link {
         let (publish, reached) = watch::channel(Err(None));
         let to = endpoint.clone();
         let task = tokio::spawn(async move {
+            let audited = OnceCell::new();
             while publish.borrow().is_err() {
-                let attempt = reach(&to, keeps_state, &config).await;
+                let attempt = reach(&to, keeps_state, &config, &audited).await;
                 let explain = |cause| Some(format!("no connection to {to} ({cause}): retrying"));
                 publish.send_modify(|reached| *reached = attempt.map_err(explain));
                 wake.notify_one();
@@ -62,11 +64,25 @@ impl Link {
     }
 }
 
-async fn reach(endpoint: &Endpoint, keeps_state: bool, config: &Config) -> Result<Reached, String> {
+async fn reach(
+    endpoint: &Endpoint,
+    keeps_state: bool,
+    config: &Config,
+    audited: &OnceCell<()>,
+) -> Result<Reached, String> {
     let client = Client::connect(endpoint.clone()).await.map_err(|error| error.to_string())?;
+    if !config.dry_run {
+        audited.get_or_init(|| audit(&client, endpoint, keeps_state, config)).await;
+    }
     if !keeps_state {
         return Ok(Reached { client, store: None });
     }
     let store = Store::open(client.clone(), config.state_topic.clone(), !config.dry_run).await;
     Ok(Reached { client, store: Some(store.map_err(|error| error.to_string())?) })
+}
+
+async fn audit(client: &Client, endpoint: &Endpoint, keeps_state: bool, config: &Config) {
+    let governs_moves = config.endpoint().is_ok_and(|governed| governed == *endpoint);
+    let role = Role { governs_moves, keeps_state, ..Role::default() };
+    access::warn_of_missing(client, config, &role).await;
 }

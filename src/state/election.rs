@@ -93,10 +93,13 @@ impl Store {
     }
 }
 
+/// Starts every group and transactional id, so that one ACL covers each kind.
+pub const GROUP_PREFIX: &str = "flyball.";
+
 /// A scope's group id, which is also its transactional id.
 pub(super) fn group_of(scope: &Scope) -> String {
     match scope {
-        Scope::Moves => "flyball.moves".into(),
-        Scope::Flow(flow) => format!("flyball.flow.{flow}"),
+        Scope::Moves => format!("{GROUP_PREFIX}moves"),
+        Scope::Flow(flow) => format!("{GROUP_PREFIX}flow.{flow}"),
     }
 }

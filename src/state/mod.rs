@@ -17,11 +17,12 @@ mod view;
 
 pub use ballot::{Candidate, Preference};
 pub use batch::Batch;
-pub use election::{Election, Roster};
+pub use election::{Election, GROUP_PREFIX, Roster};
 pub use error::Error;
 pub use journal::Journal;
 pub use lease::Lease;
 pub use overrides::operator;
 pub use record::{Fault, Record};
 pub use store::Store;
+pub use topic::{MOST_REPLICAS, topic_configs};
 pub use view::View;

@@ -10,6 +10,7 @@ use crate::{
 
 /// How long deletes and the ends of transactions outlive compaction.
 pub(super) const TOMBSTONE_LIFE: Duration = Duration::from_secs(3600);
+pub const MOST_REPLICAS: i16 = 3;
 const CLEANUP_POLICY: &str = "cleanup.policy";
 
 /// Creates the topic if it is absent, and refuses one that could lose or reorder records.
@@ -33,11 +34,19 @@ pub(super) async fn ensure(client: &Client, topic: &Topic) -> Result<(), Error> 
 }
 
 async fn create(client: &Client, topic: &Topic, brokers: usize) -> Result<(), Error> {
-    let factor = brokers.min(3) as i16;
+    let factor = brokers.min(MOST_REPLICAS as usize) as i16;
+    let replicas = Replicas::Anywhere { partitions: 1, factor: Some(factor) };
+    let configs = topic_configs(factor);
+    let configs = Vec::from_iter(configs.iter().map(|(key, value)| (*key, value.as_str())));
+    client.create_topic(topic, &replicas, &configs).await?;
+    Ok(())
+}
+
+pub fn topic_configs(factor: i16) -> Vec<(&'static str, String)> {
     let tombstone_ms = TOMBSTONE_LIFE.as_millis().to_string();
     let configs = [
         (CLEANUP_POLICY, "compact"),
-        ("min.insync.replicas", if factor == 3 { "2" } else { "1" }),
+        ("min.insync.replicas", if factor == MOST_REPLICAS { "2" } else { "1" }),
         ("unclean.leader.election.enable", "false"),
         // Status is rewritten every second, and only closed segments are compacted.
         ("segment.ms", "60000"),
@@ -47,7 +56,5 @@ async fn create(client: &Client, topic: &Topic, brokers: usize) -> Result<(), Er
         // A whole plan is one batch.
         ("max.message.bytes", "33554432"),
     ];
-    let replicas = Replicas::Anywhere { partitions: 1, factor: Some(factor) };
-    client.create_topic(topic, &replicas, &configs).await?;
-    Ok(())
+    configs.map(|(key, value)| (key, value.to_owned())).into()
 }

@@ -27,7 +27,7 @@ const ROUND: Duration = Duration::from_millis(500);
 /// Long enough for a change to the topic to show in the layout.
 const SETTLING: Duration = Duration::from_secs(3);
 
-const TOPIC_CONFIGS: [(&str, &str); 5] = [
+pub const TOPIC_CONFIGS: [(&str, &str); 5] = [
     ("cleanup.policy", "delete"),
     ("min.insync.replicas", "1"),
     ("retention.ms", "600000"),

@@ -1,5 +1,6 @@
 //! Each way of logging in, against one real broker with a listener for each.
 
+mod acls;
 mod certificates;
 mod issuer;
 #[cfg(feature = "kerberos")]
