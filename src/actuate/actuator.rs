@@ -3,7 +3,7 @@
 //! Commits to the journal run in the background, so that a slow state topic never delays a change
 //! that the journal already covers, such as unlisting a replica.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::OptionFuture;
 use itertools::Itertools;
@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Claims, Clients, orders, reconcile, settings::Ledger};
 use crate::{
-    clock,
+    clock, kafka,
     model::{ClusterId, Desired, Order, Refusal},
     state::{self, Batch, Fault, Journal, Lease, Store},
     units::Moment,
@@ -63,6 +63,8 @@ pub struct Actuator {
     /// The records and orders to see to next. Unlike settings, they are not to be skipped halfway.
     records: Batch,
     orders: Vec<Order>,
+    /// What the last round worked from, if it listed any replicas.
+    last: Option<(Claims, Arc<Instruction>)>,
 }
 
 struct Commit {
@@ -91,12 +93,13 @@ impl Actuator {
             doubt_until: Instant::now(),
             records: Batch::default(),
             orders: Vec::new(),
+            last: None,
         }
     }
 
     /// Follows the newest instruction until the lease ends.
     pub async fn run(mut self, told: &mut watch::Receiver<Option<Instruction>>) {
-        let mut current: Option<Instruction> = None;
+        let mut current: Option<Arc<Instruction>> = None;
         let mut patrol = Instant::now() + PATROL;
         told.mark_unchanged();
         while self.lease.is_valid() {
@@ -113,9 +116,13 @@ impl Actuator {
             };
             if due {
                 patrol = Instant::now() + PATROL;
-                let Some(instruction) = &current else { continue };
-                let troubles =
-                    self.round(instruction).await.unwrap_or_else(|f| vec![f.to_string()]);
+                let troubles = match (self.claims(), &current) {
+                    (Ok(claims), Some(instruction)) => self.round(claims, instruction).await,
+                    (claims, _) => {
+                        self.hold().await;
+                        Vec::from_iter(claims.err().map(|fault| fault.to_string()))
+                    }
+                };
                 let troubles = troubles.into_iter().chain(self.journal_trouble.clone());
                 self.standing.send_modify(|standing| standing.troubles = troubles.collect());
             }
@@ -125,7 +132,7 @@ impl Actuator {
     /// Returns whether there is anything new to do.
     fn take_on(
         &mut self,
-        current: &mut Option<Instruction>,
+        current: &mut Option<Arc<Instruction>>,
         mut next: Option<Instruction>,
     ) -> bool {
         if let Some(next) = &mut next {
@@ -137,19 +144,37 @@ impl Actuator {
             }
         }
         let changed = current.as_ref().map(|i| &i.desired) != next.as_ref().map(|i| &i.desired);
-        *current = next;
+        *current = next.map(Arc::new);
         changed || !self.records.is_empty() || !self.orders.is_empty()
     }
 
-    async fn round(&mut self, instruction: &Instruction) -> Result<Vec<String>, Fault> {
-        let Instruction { at, desired, clients, .. } = instruction;
+    fn claims(&self) -> Result<Claims, Fault> {
         let mut view = self.store.view()?;
         self.commit.iter().for_each(|commit| view.apply(&commit.forget));
-        let claims = Claims::read(&view, self.lease.scope(), &self.home)?;
+        Claims::read(&view, self.lease.scope(), &self.home)
+    }
+
+    /// Opens the leader gates, under the last claims that could be read. Then writes no more.
+    async fn hold(&mut self) {
+        let Some((claims, instruction)) = &self.last else { return };
+        let (desired, clients) = (instruction.desired.on_hold(), &instruction.clients);
+        let (found, unread) = self.ledger.read(clients, claims, &desired).await;
+        let writes = reconcile(&desired, &found, claims).writes;
+        if self.lease.is_valid()
+            && self.ledger.write(clients, &found, writes).await.is_empty()
+            && unread.iter().all(is_dead_broker)
+        {
+            self.last = None;
+        }
+    }
+
+    async fn round(&mut self, claims: Claims, instruction: &Arc<Instruction>) -> Vec<String> {
+        let Instruction { at, desired, clients, .. } = &**instruction;
         let (found, unread) = self.ledger.read(clients, &claims, desired).await;
         let mut round = reconcile(desired, &found, &claims);
+        self.last = (!desired.listings.is_empty()).then(|| (claims, instruction.clone()));
         if !self.lease.is_valid() {
-            return Ok(Vec::new());
+            return Vec::new();
         }
         let count = round.writes.len();
         let failed = self.ledger.write(clients, &found, std::mem::take(&mut round.writes)).await;
@@ -179,9 +204,10 @@ impl Actuator {
             let refused = orders::carry_out(client, due.collect()).await;
             self.standing.send_modify(|standing| standing.refusals.extend(refused));
         }
-        let unread = unread.iter().map(|error| format!("cannot read a setting: {error}"));
+        let unread = unread.iter().filter(|error| !is_dead_broker(error));
+        let unread = unread.map(|error| format!("cannot read a setting: {error}"));
         let failed = failed.iter().map(|error| format!("cannot change a setting: {error}"));
-        Ok(unread.chain(failed).unique().take(5).collect())
+        unread.chain(failed).unique().take(5).collect()
     }
 
     fn begin_commit(&mut self, mut batch: Batch, forget: Batch) {
@@ -208,4 +234,9 @@ impl Actuator {
             result.err().map(|error| format!("cannot write the journal: {error}"));
         self.journal_trouble.is_none()
     }
+}
+
+/// Its claims wait for its return, which needs no alert: it may have been retired.
+fn is_dead_broker(error: &kafka::Error) -> bool {
+    matches!(error, kafka::Error::NoBroker(_))
 }

@@ -180,9 +180,11 @@ impl Round {
 }
 
 fn first_claim(key: &(ClusterId, Limit), earlier: Earlier, found: Option<u64>) -> LimitClaim {
+    // A signed value is left over from a journal that was lost.
+    let found = found.filter(|&value| !is_signed(value));
     let (original, submitted) = match earlier {
         Earlier::AsFound => (found, None),
-        Earlier::Was(original) => (original, found.filter(|&value| !is_signed(value))),
+        Earlier::Was(original) => (original, found),
     };
     LimitClaim { cluster: key.0.clone(), limit: key.1.clone(), original, submitted }
 }
@@ -226,3 +228,6 @@ fn edit(
     let emptied = after.is_empty() && (found.is_none() || !claimed.is_empty());
     (!emptied).then_some(ReplicaList::Entries(after))
 }
+
+#[cfg(test)]
+mod tests;

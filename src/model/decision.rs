@@ -79,6 +79,30 @@ impl Desired {
         });
         left
     }
+
+    /// What to hold while nothing can be decided: the rates in force, but no leader gate that
+    /// could keep a move parked or a replica out of the ISR. The follower gates still brake.
+    pub fn on_hold(&self) -> Self {
+        let mut held = Self { orders: Vec::new(), ..self.clone() };
+        for listing in held.listings.values_mut() {
+            listing.retain(|&(side, _)| side == Side::Follower);
+        }
+        for wish in held.limits.values_mut() {
+            wish.rate = wish.on_stop.filter(|_| wish.is_shut());
+        }
+        held
+    }
+
+    /// Whether any move is parked, which is safe only while an instance is alive.
+    pub fn parks(&self) -> bool {
+        self.limits.values().any(Wish::is_shut)
+    }
+}
+
+impl Wish {
+    fn is_shut(&self) -> bool {
+        self.rate == Some(Rate::ZERO)
+    }
 }
 
 /// A step of a plan. Each is harmless to repeat.

@@ -68,9 +68,12 @@ impl Office {
     }
 
     /// Leaves what is still running at rates that need no watching, restores the rest, and resigns.
+    /// A standby is handed the settings as they are.
     pub async fn close(self, running: &Reassignments) {
         let last = self.instruction.borrow().clone().filter(|_| self.is_active());
-        if let Some(Instruction { desired, clients, .. }) = last {
+        if let Some(Instruction { desired, clients, .. }) = last
+            && (desired.parks() || !self.election.has_successor().await)
+        {
             let (at, desired) = (clock::now(), desired.on_stop(running));
             self.instruct(Some(Instruction { at, desired, clients, ..Instruction::default() }));
             let mut standing = self.standing.subscribe();

@@ -1,10 +1,13 @@
 //! One owner for each scope, elected through a Kafka group.
 
-use tokio::{sync::watch, task::JoinHandle};
+use std::time::Duration;
+
+use itertools::Itertools;
+use tokio::{sync::watch, task::JoinHandle, time::timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    Candidate, Error, Lease, Store,
+    Candidate, Error, Lease, Preference, Store,
     ballot::{Ballot, Role},
     campaign::{Campaign, Standing},
     error::Retry,
@@ -14,6 +17,8 @@ use crate::{kafka, model::Scope};
 /// A candidacy, which lasts until it is resigned or dropped.
 #[derive(Debug)]
 pub struct Election {
+    store: Store,
+    scope: Scope,
     standing: watch::Receiver<Standing>,
     campaign: JoinHandle<()>,
     stop: DropGuard,
@@ -30,8 +35,10 @@ impl Election {
     pub fn join(store: &Store, scope: Scope, candidate: Candidate) -> Self {
         let (published, standing) = watch::channel(Standing::default());
         let stop = CancellationToken::new();
-        let campaign = Campaign::new(store.client.clone(), scope, candidate, published);
+        let campaign = Campaign::new(store.client.clone(), scope.clone(), candidate, published);
         Self {
+            store: store.clone(),
+            scope,
             standing,
             campaign: tokio::spawn(campaign.run(stop.clone())),
             stop: stop.drop_guard(),
@@ -57,6 +64,13 @@ impl Election {
     /// Why the group's coordinator cannot be heard from, if it cannot.
     pub fn trouble(&self) -> Option<kafka::Error> {
         self.standing.borrow().trouble.clone()
+    }
+
+    /// Whether a full sidecar is known to be standing by.
+    pub async fn has_successor(&self) -> bool {
+        let roster = timeout(Duration::from_secs(1), self.store.roster(&self.scope)).await;
+        let standbys = roster.into_iter().flatten().flat_map(|roster| roster.standbys);
+        standbys.map(|standby| standby.preference).contains(&Preference::Full)
     }
 
     /// Ends the lease and leaves, so that a standby takes over at once. Finish writing first.

@@ -1,76 +1,110 @@
 //! Tells a rate that came with a move from one that was there before it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
-use super::traffic::Traffic;
+use super::{arrivals::SUBMITTING, traffic::Traffic};
 use crate::{
-    model::{BrokerId, Earlier, Gate, Limit, ReplicaList, Settings},
+    model::{BrokerId, Earlier, Gate, Limit, Settings},
     state::claims::is_signed,
     units::Moment,
 };
 
-/// Tools set lists and rates just before they submit. A rate counts as standing on its own after
-/// the first of these if no list names its broker, and else after the second.
-const SETTLES: (Duration, Duration) = (Duration::from_millis(900), Duration::from_secs(30));
+/// A rate that was set this shortly before a move's list entries, or after them, came with it.
+const TOGETHER: Duration = Duration::from_millis(900);
+/// After its moves, a broker may show their rates for this long.
+const CLEANING_UP: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Debug, Default)]
 pub struct StandingRates {
-    seen: BTreeMap<Limit, Sighting>,
-    settled: BTreeMap<Limit, Option<u64>>,
+    /// Each gate's recent values, oldest first.
+    history: BTreeMap<Limit, Vec<Sighting>>,
+    moved: BTreeMap<BrokerId, Moment>,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Sighting {
     value: Option<u64>,
-    since: Moment,
+    /// It stood on its own if a move's entries came later than this.
+    standing_from: Moment,
 }
 
 impl StandingRates {
     /// Watches the rates of the brokers that are in no move.
     pub fn watch(&mut self, now: Moment, found: &Settings, moving: &BTreeMap<BrokerId, Traffic>) {
-        let listed: BTreeSet<_> = (found.lists.values().flatten())
-            .flat_map(|list| match list {
-                ReplicaList::Entries(entries) => Some(entries),
-                ReplicaList::All => None,
-            })
-            .flatten()
-            .map(|&(_, broker)| broker)
-            .collect();
+        self.moved.extend(moving.keys().map(|&broker| (broker, now)));
+        self.moved.retain(|_, at| now.since(*at) < CLEANING_UP);
         for (limit, &value) in &found.limits {
             let Limit::Throttle(broker, _) = limit else { continue };
-            if moving.contains_key(broker) || value.is_some_and(is_signed) {
-                self.seen.remove(limit);
+            if self.moved.contains_key(broker) || value.is_some_and(is_signed) {
                 continue;
             }
-            let fresh = Sighting { value, since: now };
-            let sighting = self.seen.entry(limit.clone()).or_insert(fresh);
-            if sighting.value != value {
-                *sighting = fresh;
+            let history = self.history.entry(limit.clone()).or_default();
+            if history.last().is_none_or(|last| last.value != value) {
+                let in_doubt = value.is_some() && !history.is_empty();
+                let standing_from = if in_doubt { now + TOGETHER } else { now };
+                history.push(Sighting { value, standing_from });
             }
-            let wait = if listed.contains(broker) { SETTLES.1 } else { SETTLES.0 };
-            if value.is_none() || now.since(sighting.since) >= wait {
-                self.settled.insert(limit.clone(), value);
-            }
+            let old = history.iter().rposition(|seen| now.since(seen.standing_from) > SUBMITTING);
+            history.drain(..old.unwrap_or(0));
         }
     }
 
-    /// What a gate returns to. `submitted` says whether the move came with list entries.
+    /// What a gate returns to, for a move that came with list entries at `listed_at`, or at some
+    /// unknown time.
     pub fn earlier(
         &self,
-        broker: BrokerId,
-        gate: Gate,
+        now: Moment,
+        (broker, gate): (BrokerId, Gate),
         traffic: &Traffic,
-        submitted: bool,
+        listed_at: Option<Moment>,
     ) -> Earlier {
-        match self.settled.get(&Limit::Throttle(broker, gate)) {
-            _ if !submitted || gate == Gate::LogDir => Earlier::AsFound,
-            Some(&value) => Earlier::Was(value),
+        let stood = |seen: &&Sighting| match listed_at {
+            Some(at) => seen.standing_from < at,
+            None => seen.value.is_none() || now.since(seen.standing_from) > SUBMITTING,
+        };
+        let history = self.history.get(&Limit::Throttle(broker, gate));
+        match history.and_then(|history| history.iter().rfind(stood)) {
+            Some(seen) => Earlier::Was(seen.value),
             // Never seen without the move. If other entries depend on the rate, it stays.
             None if traffic.shared.contains(&gate) => Earlier::AsFound,
             None => Earlier::Was(None),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GATE: (BrokerId, Gate) = (BrokerId(1), Gate::Leader);
+
+    /// The verdict after the gate showed these values, one each half second.
+    fn earlier(values: &[Option<u64>], listed_at: Option<u32>) -> Earlier {
+        let at = |step| Moment(Duration::from_millis(500) * step);
+        let mut rates = StandingRates::default();
+        for (step, &value) in (0..).zip(values) {
+            let limits = [(Limit::Throttle(GATE.0, GATE.1), value)].into();
+            rates.watch(at(step), &Settings { limits, ..Settings::default() }, &BTreeMap::new());
+        }
+        rates.earlier(at(values.len() as u32), GATE, &Traffic::default(), listed_at.map(at))
+    }
+
+    #[test]
+    fn the_rate_from_before_the_entries_returns_whichever_the_tool_wrote_first() {
+        for listed_at in 1..=3 {
+            let values = [Some(77), Some(77), Some(5), Some(5), Some(5), Some(5)];
+            assert_eq!(earlier(&values, Some(listed_at)), Earlier::Was(Some(77)), "{listed_at}");
+        }
+    }
+
+    #[test]
+    fn a_rate_set_a_moment_before_the_move_and_apart_from_it_returns() {
+        assert_eq!(earlier(&[None, Some(77), Some(77)], Some(3)), Earlier::Was(Some(77)));
+    }
+
+    #[test]
+    fn with_entries_of_unknown_age_only_a_long_standing_rate_returns() {
+        assert_eq!(earlier(&[Some(5); 10], None), Earlier::Was(None));
+        assert_eq!(earlier(&[Some(77); 100], None), Earlier::Was(Some(77)));
     }
 }

@@ -3,6 +3,7 @@
 //! Each tick: [`Moves::observe`] gives a [`Workload`]; its `loads` feed the headroom loops and its
 //! `demands` the budget; [`Moves::decide`] turns the grants into lists and rates.
 
+mod arrivals;
 mod earlier;
 mod listing;
 mod pace;
@@ -15,6 +16,7 @@ mod window;
 use std::{collections::BTreeMap, time::Duration};
 
 use self::{
+    arrivals::Arrivals,
     earlier::StandingRates,
     listing::Listings,
     park::Parking,
@@ -45,6 +47,7 @@ pub struct Moves {
     /// When this instance began to govern them.
     began: Moment,
     stations: BTreeMap<BrokerId, Station>,
+    arrivals: Arrivals,
     standing: StandingRates,
     listings: Listings,
     parking: Parking,
@@ -62,8 +65,8 @@ pub struct Workload {
 
 impl Moves {
     pub fn new(now: Moment, cluster: ClusterId, probe: Topic) -> Self {
-        let (stations, standing, listings, parking, rooms) = Default::default();
-        Self { cluster, probe, began: now, stations, standing, listings, parking, rooms }
+        let (stations, arrivals, standing, listings, parking, rooms) = Default::default();
+        Self { cluster, probe, began: now, stations, arrivals, standing, listings, parking, rooms }
     }
 
     pub fn cluster(&self) -> &ClusterId {
@@ -86,13 +89,16 @@ impl Moves {
             let room = |broker| self.rooms.get(&broker).copied().unwrap_or_default();
             self.parking.park(cluster, &mut moves, room);
         }
+        let over = self.arrivals.watch(now, &cluster.layout.value, &moves);
+        moves.extend(over.into_iter().filter(|_| !agenda.only_own));
         let traffic = traffic::tally(cluster, &moves, &agenda.shuffling);
         let found = &cluster.layout.value.throttles;
         self.standing.watch(now, found, &traffic);
         for (&broker, traffic) in &traffic {
             let station = self.stations.entry(broker).or_default();
             if station.adoption.is_none() {
-                let adoption = adoption(broker, traffic, &moves, found, &self.standing);
+                let adoption =
+                    adoption(now, broker, traffic, &moves, found, &self.standing, &self.arrivals);
                 station.adopt(now, adoption, traffic, now == self.began);
             }
         }
@@ -119,11 +125,13 @@ impl Moves {
 }
 
 fn adoption(
+    now: Moment,
     broker: BrokerId,
     traffic: &Traffic,
     moves: &[Move],
     found: &Settings,
     standing: &StandingRates,
+    arrivals: &Arrivals,
 ) -> Adoption {
     let listed = |moving: &Move| {
         let key = |side| (moving.partition.topic.clone(), side);
@@ -133,7 +141,11 @@ fn adoption(
     let here = moves.iter().filter(|moving| moving.brokers().any(|holder| holder == broker));
     let (own, others): (Vec<_>, Vec<_>) =
         here.filter(|moving| moving.is_submitted() && listed(moving)).partition(|m| m.own);
-    let earlier = |gate| standing.earlier(broker, gate, traffic, !others.is_empty());
+    let listed_at = others.iter().filter_map(|m| arrivals.listed_at(now, &m.partition)).min();
+    let earlier = |gate| match others.is_empty() || gate == Gate::LogDir {
+        true => Earlier::AsFound,
+        false => standing.earlier(now, (broker, gate), traffic, listed_at),
+    };
     let gate = if traffic.receives() { Gate::Follower } else { Gate::Leader };
     let value = found.limits.get(&Limit::Throttle(broker, gate)).copied().flatten();
     let value = value.filter(|_| !own.is_empty() || !others.is_empty());

@@ -94,6 +94,23 @@ impl Move {
         })
     }
 
+    /// A move with nothing left to copy. It only has throttles on `brokers` to clean up.
+    pub fn over(partition: Partition, brokers: Vec<BrokerId>) -> Self {
+        Self {
+            partition,
+            originals: Vec::new(),
+            adding: brokers,
+            whole: true,
+            own: false,
+            stage: Stage::Copying,
+            source: None,
+            ingest: Rate::ZERO,
+            live: false,
+            destinations: BTreeMap::new(),
+            followers: 0,
+        }
+    }
+
     pub fn is_submitted(&self) -> bool {
         self.stage != Stage::Upcoming
     }

@@ -1,0 +1,154 @@
+//! When partitions came onto the throttle lists, which tells whose entries they are.
+//!
+//! A tool lists every partition of its plan, and sets rates on all their brokers. Partitions that
+//! are empty, reordered or already in place never show as moving, but their throttles came with
+//! the move all the same, and end with it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::transfer::Move;
+use crate::{
+    model::{BrokerId, Layout, Partition, ReplicaList, Settings, Topology},
+    units::Moment,
+};
+
+/// The longest that a tool takes from listing a partition to submitting its move.
+pub const SUBMITTING: Duration = Duration::from_secs(30);
+/// Long enough for the journal to claim the throttles of a move that is over.
+const CLAIMING: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Default)]
+pub struct Arrivals {
+    seen: Option<(Arc<Settings>, Arc<Topology>)>,
+    /// `None` for the partitions that were listed from the start.
+    listed: BTreeMap<Partition, Option<Moment>>,
+    /// When each partition was last a governed move. Its entries are claimed already.
+    governed: BTreeMap<Partition, Moment>,
+    /// The moves that were over before they were seen: since when, and their brokers.
+    unseen: BTreeMap<Partition, (Moment, Vec<BrokerId>)>,
+}
+
+impl Arrivals {
+    /// When a partition's entries appeared, if that was lately.
+    pub fn listed_at(&self, now: Moment, partition: &Partition) -> Option<Moment> {
+        self.listed.get(partition).copied()?.filter(|&at| now.since(at) <= SUBMITTING)
+    }
+
+    /// Returns the moves that are over, but whose throttles have yet to be claimed.
+    pub fn watch(&mut self, now: Moment, layout: &Layout, moves: &[Move]) -> Vec<Move> {
+        let before = self.seen.replace((layout.throttles.clone(), layout.topology.clone()));
+        if before.as_ref().is_none_or(|(lists, _)| !Arc::ptr_eq(lists, &layout.throttles)) {
+            let new = before.is_some().then_some(now);
+            let since = |partition: &_| self.listed.get(partition).copied().unwrap_or(new);
+            self.listed = listed(&layout.throttles).map(|p| (p.clone(), since(&p))).collect();
+        }
+        if let Some((_, topology)) = before {
+            self.find_unseen(now, &topology, &layout.topology, moves);
+        }
+        self.governed.extend(moves.iter().map(|moving| (moving.partition.clone(), now)));
+        self.governed.retain(|partition, at| {
+            now.since(*at) <= CLAIMING || self.listed.contains_key(partition)
+        });
+        self.unseen.retain(|partition, (at, _)| {
+            now.since(*at) <= CLAIMING && self.governed.get(partition) != Some(&now)
+        });
+        let over = |(partition, (_, brokers)): (&Partition, &(_, Vec<_>))| {
+            Move::over(partition.clone(), brokers.clone())
+        };
+        self.unseen.iter().map(over).collect()
+    }
+
+    fn find_unseen(&mut self, now: Moment, before: &Topology, after: &Topology, moves: &[Move]) {
+        let newly_listed = |partition| {
+            self.listed_at(now, partition).filter(|_| !self.governed.contains_key(partition))
+        };
+        let idle = self.listed.keys().filter_map(|partition| {
+            let at = newly_listed(partition)?;
+            let (was, is) = (before.placement(partition)?, after.placement(partition)?);
+            let settled = is.replicas.iter().all(|broker| is.in_sync.contains(broker));
+            settled.then_some((partition, at, &was.replicas, &is.replicas))
+        });
+        let idle = Vec::from_iter(idle);
+        // A topic's list is one value, so entries that appeared together have one author.
+        let begun = moves.iter().filter(|moving| !moving.own).map(|moving| &moving.partition);
+        let ended = idle.iter().filter(|(_, _, was, is)| was != is).map(|entry| entry.0);
+        let plans: BTreeSet<_> =
+            begun.chain(ended).filter_map(|p| Some((&p.topic, newly_listed(p)?))).collect();
+        for &(partition, at, was, is) in &idle {
+            if plans.contains(&(&partition.topic, at)) {
+                self.unseen.insert(partition.clone(), (now, [&was[..], is].concat()));
+            }
+        }
+    }
+}
+
+fn listed(settings: &Settings) -> impl Iterator<Item = Partition> {
+    let entries = settings.lists.iter().filter_map(|((topic, _), list)| match list {
+        Some(ReplicaList::Entries(entries)) => Some((topic, entries)),
+        _ => None,
+    });
+    entries.flat_map(|(topic, entries)| {
+        entries.iter().map(|&(index, _)| Partition::new(topic.clone(), index))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Placement, Side};
+
+    /// One topic whose partitions each have one replica, and its leader list.
+    fn layout(homes: [i32; 3], list: &str) -> Layout {
+        let placements = homes.map(BrokerId).map(|home| Placement {
+            leader: Some(home),
+            replicas: vec![home],
+            in_sync: vec![home],
+        });
+        let topics = [("t".into(), placements.into())].into();
+        let lists = [(("t".into(), Side::Leader), list.parse().ok())].into();
+        Layout {
+            topology: Arc::new(Topology { topics, ..Topology::default() }),
+            throttles: Arc::new(Settings { lists, ..Settings::default() }),
+            ..Layout::default()
+        }
+    }
+
+    /// The partitions found to be over at each second, given the layout and the moving partitions.
+    fn over(seconds: &[([i32; 3], &str, &[i32])]) -> Vec<Vec<i32>> {
+        let mut arrivals = Arrivals::default();
+        let found = (0..).zip(seconds).map(|(second, &(homes, list, moving))| {
+            let moves = moving.iter().map(|&index| Move::over(Partition::new("t", index), vec![]));
+            let now = Moment(Duration::from_secs(second));
+            let over = arrivals.watch(now, &layout(homes, list), &Vec::from_iter(moves));
+            over.iter().map(|moved| moved.partition.index).collect()
+        });
+        found.collect()
+    }
+
+    #[test]
+    fn a_move_too_quick_to_see_is_claimed_with_the_rest_of_its_plan_and_then_let_go() {
+        let done = ([2, 1, 1], "0:1,1:1,2:1", &[][..]);
+        let found = over(&[([1, 1, 1], "2:1", &[]), done, done, done, done]);
+        assert_eq!(found, [vec![], vec![0, 1], vec![0, 1], vec![0, 1], vec![]]);
+    }
+
+    #[test]
+    fn a_partition_that_is_already_in_place_goes_with_the_move_it_was_listed_with() {
+        assert_eq!(over(&[([1; 3], "", &[]), ([1; 3], "0:1,1:1", &[0])])[1], [1]);
+    }
+
+    #[test]
+    fn entries_that_came_apart_from_any_move_are_left_alone() {
+        let found = over(&[
+            ([1, 1, 1], "", &[]),
+            ([1, 1, 1], "1:1", &[0]),
+            ([1, 1, 1], "0:1,1:1,2:1", &[0]),
+            ([2, 1, 1], "0:1,1:1,2:1", &[]),
+        ]);
+        assert_eq!(found.concat(), [0; 0]);
+    }
+}
