@@ -1,5 +1,6 @@
 //! Tests against real Kafka. They share one binary so that the lab can limit how many run at once.
 
+mod controls;
 mod groups;
 mod lab;
 mod security;
