@@ -72,3 +72,37 @@ tests:
       - expr: *firing
         eval_time: 20m
         exp_samples: [{ labels: '{alertname="FlyballThrottleIneffective"}', value: 1 }]
+
+  - name: lag warns before it reaches the RPO, but not while it is high and steady
+    interval: 1m
+    input_series:
+      - { series: 'up{job="flyball"}', values: 1x30 }
+      - { series: 'flyball_flow_rpo_seconds{flow="A->B"}', values: 600x30 }
+      - { series: 'flyball_flow_lag_seconds{flow="A->B"}', values: 320x10 360+40x19 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 10m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 16m
+        exp_samples: [{ labels: '{alertname="FlyballRpoAtRisk"}', value: 1 }]
+
+  - name: each trouble of a flow or plan has its alert, and health has none
+    interval: 1m
+    input_series:
+      - { series: 'up{job="flyball"}', values: 1x30 }
+      - { series: 'flyball_plan_late_seconds', values: 0x10 900x19 }
+      - { series: 'flyball_flow_diagnosis{flow="a", reason="catching-up"}', values: 1x10 stale }
+      - { series: 'flyball_flow_diagnosis{flow="a", reason="task-failed"}', values: _x11 1x19 }
+      - { series: 'flyball_flow_diagnosis{flow="b", reason="unknown"}', values: _x11 1x19 }
+      - { series: 'flyball_flow_concern{flow="b", reason="shared-quota"}', values: 1x30 }
+      - { series: 'flyball_flow_concern{flow="b", reason="retention-near"}', values: _x11 1x19 }
+      - { series: 'flyball_flow_concern{flow="b", reason="quota-ignored"}', values: _x11 1x19 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 10m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 25m
+        exp_samples:
+          - { labels: '{alertname="FlyballPlanLate"}', value: 1 }
+          - { labels: '{alertname="FlyballMirrorStalled"}', value: 1 }
+          - { labels: '{alertname="FlyballMirrorUnmeasured"}', value: 1 }
+          - { labels: '{alertname="FlyballMirrorLosingData"}', value: 1 }
+          - { labels: '{alertname="FlyballQuotaIneffective"}', value: 1 }

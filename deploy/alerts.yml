@@ -68,3 +68,55 @@ groups:
         annotations:
           summary: Broker {{ $labels.broker }} copies at over twice the rate that it is allowed
           runbook: docs/runbook.md#flyballthrottleineffective
+
+      - alert: FlyballPlanLate
+        expr: flyball_plan_late_seconds > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The plan will miss its deadline by {{ $value | humanizeDuration }}
+          runbook: docs/runbook.md#flyballplanlate
+
+      # Lag that is past the RPO, or has reached half of it and will pass it within five minutes.
+      - alert: FlyballRpoAtRisk
+        expr: |
+          flyball_flow_lag_seconds > flyball_flow_rpo_seconds
+          or predict_linear(flyball_flow_lag_seconds[5m], 300) > flyball_flow_rpo_seconds
+            and flyball_flow_lag_seconds > flyball_flow_rpo_seconds / 2
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: Flow {{ $labels.flow }} has missed its RPO, or soon will
+          runbook: docs/runbook.md#flyballrpoatrisk
+
+      - alert: FlyballMirrorStalled
+        expr: max without (reason) (flyball_flow_diagnosis{reason=~"stalled|task-failed"})
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: Flow {{ $labels.flow }} has stopped mirroring
+          runbook: docs/runbook.md#flyballmirrorstalled
+
+      - alert: FlyballMirrorUnmeasured
+        expr: |
+          flyball_flow_diagnosis{reason="unknown"} or flyball_flow_concern{reason="metrics-missing"}
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The lag or the worker metrics of flow {{ $labels.flow }} cannot be read
+          runbook: docs/runbook.md#flyballmirrorunmeasured
+
+      - alert: FlyballMirrorLosingData
+        expr: max without (reason) (flyball_flow_concern{reason=~"retention-near|records-lost"})
+        labels: { severity: critical }
+        annotations:
+          summary: Source retention is overtaking flow {{ $labels.flow }}
+          runbook: docs/runbook.md#flyballmirrorlosingdata
+
+      - alert: FlyballQuotaIneffective
+        expr: flyball_flow_concern{reason="quota-ignored"}
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Flow {{ $labels.flow }} runs faster than its quota allows
+          runbook: docs/runbook.md#flyballquotaineffective
