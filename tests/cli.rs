@@ -192,6 +192,25 @@ fn the_manual_lists_exactly_the_keys_that_are_read() {
 }
 
 #[test]
+fn a_plan_and_its_terms_are_read_before_any_cluster_is_needed() {
+    let entry = r#"{"topic":"t","partition":0,"replicas":[2,1]}"#;
+    let desk = Desk::new()
+        .file("good.json", format!("\u{feff}Tonight\r\n{{\"partitions\":[{entry}]}}\r\n"))
+        .file("twice.json", format!("{{\"partitions\":[\n{entry},\n{entry}]}}"));
+    desk.run("check --plan good.json").exits(0, &["t-0 2,1 any"]);
+    for (arguments, saying) in [
+        ("twice.json", "line 3, entry 2: t-0: it is already listed at line 2"),
+        ("/dev/zero", "size limit of 64.0 MB"),
+        ("good.json --drain 1", "cannot be used with"),
+        ("good.json --gently", "--finish-by"),
+        ("good.json --finish-by 2001-01-01", "in the past"),
+        ("good.json --max-disk-use 0.85", "1% to 100%"),
+    ] {
+        desk.run(&format!("move {arguments} --bootstrap-server 127.0.0.1:1")).exits(2, &[saying]);
+    }
+}
+
+#[test]
 fn a_limit_must_expire() {
     let limit = "limit 20MB/s --bootstrap-server k:1";
     Desk::new().run(limit).exits(2, &["--for"]);

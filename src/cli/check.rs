@@ -1,9 +1,11 @@
 //! `flyball check`: says what the configuration means, without touching the network.
 
+use std::path::PathBuf;
+
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::{Failure, SidecarFlags, print};
+use super::{Failure, SidecarFlags, plan, print};
 use crate::{
     access::{self, Format},
     config::{Config, Definition, Patterns, Properties, TimeWindow},
@@ -34,11 +36,19 @@ pub struct Args {
     /// The Kafka user that flyball logs in as
     #[arg(long, default_value = "flyball", requires = "grants")]
     user: String,
+    /// Read this reassignment plan instead. `flyball move --dry-run` also checks it against a cluster
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
     #[command(flatten)]
     flags: SidecarFlags,
 }
 
 pub fn run(args: &Args) -> Result<(), Failure> {
+    if let Some(path) = &args.plan {
+        let file = plan::read_file(path)?;
+        plan::judge(&file.findings)?;
+        return print(plan::describe::assignments(&file.assignments).to_string().trim_end());
+    }
     let config = args.flags.load()?;
     let mut sections = vec![("Settings".to_owned(), settings(&config))];
     if let Some(client) = config.cluster()? {
@@ -78,6 +88,9 @@ fn settings(config: &Config) -> Table {
     row("log-format", config.log_format.to_string());
     row("state-topic", config.state_topic.to_string());
     row("probe-topic", config.probe_topic.to_string());
+    row("soak", show_duration(config.soak));
+    row("give-up-after", show_duration(config.give_up_after));
+    row("max-disk-use", format!("{}%", config.max_disk_use));
     for window in &config.time_windows {
         row("time-window", time_window(window));
     }

@@ -1,6 +1,7 @@
 //! The command line: one file a command.
 
 mod boost;
+mod cancel;
 mod check;
 mod cluster;
 mod completions;
@@ -8,7 +9,9 @@ mod flags;
 mod limit;
 mod logging;
 mod man;
+mod r#move;
 mod pause;
+mod plan;
 mod release;
 mod resume;
 mod run;
@@ -24,7 +27,7 @@ use std::{
 
 use clap::{Parser, Subcommand};
 pub use cluster::Cluster;
-pub use flags::{ClusterFlags, SidecarFlags};
+pub use flags::{ClusterFlags, PacingFlags, PlanFlags, SidecarFlags};
 
 use crate::config;
 
@@ -39,14 +42,18 @@ pub struct Cli {
 enum Command {
     /// Govern every reassignment in the cluster, and the mirrors that are named
     Run(run::Args),
+    /// Carry out a reassignment plan, or drain or fill brokers, without disturbing live traffic
+    Move(r#move::Args),
     /// Show what is moving, how fast and why, and who has overridden what
     Status(status::Args),
     /// Start no new moves, and hold every rate at its floor. Cancels nothing
     Pause(pause::Args),
-    /// End a pause or a release
+    /// End a pause or a release, or let a plan that has paused itself go on
     Resume(resume::Args),
     /// Put back every throttle and quota, and leave instances only watching. Needs none running
     Release(release::Args),
+    /// End the unfinished plan, and put back the partitions that it has not finished
+    Cancel(cancel::Args),
     /// Cap background traffic for a while
     Limit(limit::Args),
     /// Lift a mirror flow's quotas for a while
@@ -66,6 +73,8 @@ impl Cli {
         let outcome = match self.command {
             Command::Run(args) => run::run(&args).await,
             Command::Release(args) => release::run(&args).await,
+            Command::Move(args) => r#move::run(&args).await,
+            Command::Cancel(args) => cancel::run(&args).await,
             Command::Status(args) => status::run(&args).await,
             Command::Pause(args) => pause::run(&args).await,
             Command::Resume(args) => resume::run(&args).await,

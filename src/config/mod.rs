@@ -29,6 +29,7 @@ pub use time_window::TimeWindow;
 use crate::{
     kafka::{Address, Endpoint, EndpointError},
     model::Topic,
+    plan::{OwnTopics, journal::Terms},
     units::Rate,
 };
 
@@ -65,6 +66,12 @@ pub struct Config {
     pub state_topic: Topic,
     #[serde(deserialize_with = "typed::topic")]
     pub probe_topic: Topic,
+    #[serde(deserialize_with = "typed::soak")]
+    pub soak: Duration,
+    #[serde(deserialize_with = "typed::duration")]
+    pub give_up_after: Duration,
+    #[serde(deserialize_with = "typed::percent")]
+    pub max_disk_use: u8,
     #[serde(rename = "time-window")]
     pub time_windows: Vec<TimeWindow>,
 }
@@ -115,6 +122,7 @@ pub enum Error {
 
 impl Default for Config {
     fn default() -> Self {
+        let Terms { soak, give_up_after, max_disk_use, .. } = Terms::default();
         Self {
             bootstrap_server: Vec::new(),
             command_config: None,
@@ -134,6 +142,9 @@ impl Default for Config {
             log_format: LogFormat::default(),
             state_topic: "__flyball_state".into(),
             probe_topic: "__flyball_probe".into(),
+            soak,
+            give_up_after,
+            max_disk_use,
             time_windows: Vec::new(),
         }
     }
@@ -177,6 +188,10 @@ impl Config {
     /// That cluster's address and security, with its key and trust stores read.
     pub fn endpoint(&self) -> Result<Endpoint, Error> {
         Ok(Endpoint::from_properties(&self.required_cluster()?, None)?)
+    }
+
+    pub fn own_topics(&self) -> OwnTopics {
+        OwnTopics { state: self.state_topic.clone(), probe: self.probe_topic.clone() }
     }
 
     pub fn has_mirrors(&self) -> bool {

@@ -32,6 +32,18 @@ pub fn latency<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, 
     duration_in(input, Duration::from_millis(1)..=Duration::from_secs(30))
 }
 
+pub fn soak<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    duration_in(input, Duration::ZERO..=Duration::from_hours(24))
+}
+
+/// With its sign, so that `0.85` is not misread.
+pub fn percent<'de, D: Deserializer<'de>>(input: D) -> Result<u8, D::Error> {
+    let text = text(input)?;
+    let number = text.strip_suffix('%').and_then(|number| number.trim().parse().ok());
+    let allowed = number.filter(|number| (1..=100).contains(number));
+    allowed.ok_or_else(|| Error::custom(format!("{text:?} is not a share from 1% to 100%")))
+}
+
 pub fn duration_in<'de, D: Deserializer<'de>, T: From<Duration>>(
     input: D,
     range: RangeInclusive<Duration>,

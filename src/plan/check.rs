@@ -43,6 +43,8 @@ pub enum Problem {
         dirs: usize,
         replicas: usize,
     },
+    #[display("log directory {_0:?} is neither \"any\" nor an absolute path")]
+    NotADir(String),
     #[display("there is no such topic")]
     UnknownTopic,
     #[display("there is no such partition: the topic has {_0}, numbered from 0")]

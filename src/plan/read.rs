@@ -50,14 +50,14 @@ pub enum ReadError {
     #[error("line {0} has partitions outside the plan's JSON: keep one plan in the file")]
     Stray(usize),
     #[error("it has version {0}, and the only version is 1")]
-    Version(i64),
+    Version(i32),
     #[error("its list of partitions is empty")]
     Empty,
 }
 
 #[derive(Deserialize)]
 struct Document<'a> {
-    version: Option<i64>,
+    version: Option<i32>,
     #[serde(borrow)]
     partitions: Vec<&'a RawValue>,
 }
@@ -138,11 +138,16 @@ impl PlanFile {
         }
         replicas.iter().duplicates().for_each(|&broker| report(Problem::RepeatedBroker(broker)));
 
-        let log_dirs = log_dirs.unwrap_or_default();
+        let log_dirs = log_dirs.iter().flatten().map(|dir| dir.trim());
+        let named = |dir: &str| (!dir.eq_ignore_ascii_case("any")).then(|| dir.to_owned());
+        let log_dirs = log_dirs.map(named).collect_vec();
+        for dir in log_dirs.iter().flatten().filter(|dir| !dir.starts_with('/')) {
+            report(Problem::NotADir(dir.clone()));
+        }
         let mut dirs = Vec::new();
         if log_dirs.len() == replicas.len() {
-            dirs.extend(replicas.iter().copied().zip(log_dirs).filter(|(_, dir)| dir != "any"));
-        } else if log_dirs.iter().any(|dir| dir != "any") {
+            dirs.extend(replicas.iter().zip(log_dirs).filter_map(|(&id, dir)| Some((id, dir?))));
+        } else if log_dirs.iter().any(Option::is_some) {
             report(Problem::DirCount { dirs: log_dirs.len(), replicas: replicas.len() });
         } else if !log_dirs.is_empty() {
             report(Problem::IgnoredDirs);
@@ -169,7 +174,8 @@ fn newlines(text: &str) -> usize {
 /// The message without its position, which counts from the start of the JSON and not of the file.
 fn cause(error: &serde_json::Error) -> String {
     let message = error.to_string();
-    message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned()
+    let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+    cause.replace("expected i32", "expected a whole number")
 }
 
 #[cfg(test)]
@@ -193,7 +199,7 @@ mod tests {
             format!("Tonight's move {{draft}}\n```json\n  {PLAN}\n```\nAsk before running.\n"),
             format!("Current partition replica assignment\n{current}\n\n{PROPOSED}\n{PLAN}\n"),
             PLAN.replace(r#""version":1"#, r#""note":"x""#),
-            PLAN.replace("]}]", r#"],"log_dirs":["any","any","any"]}]"#),
+            PLAN.replace("]}]", r#"],"log_dirs":["any","ANY"," any"]}]"#),
         ];
         for text in texts {
             let file = read(&text).unwrap();
@@ -219,7 +225,7 @@ mod tests {
         let text = r#"{"partitions":[
             {"topic":"t","partition":0,"replicas":[1,1]}, {"topic":"t","replicas":[1]},
             {"topic":"t","partition":0,"replicas":[]},
-            {"topic":"t","partition":1,"replicas":[1,2],"log_dirs":["/a"]}]}"#;
+            {"topic":"t","partition":1,"replicas":[1,2],"log_dirs":["a"]}]}"#;
         assert_eq!(
             findings(text),
             [
@@ -227,6 +233,7 @@ mod tests {
                 "line 2, entry 2: missing field `partition`",
                 "line 3, entry 3: t-0: its list of replicas is empty",
                 "line 3, entry 3: t-0: it is already listed at line 2, entry 1",
+                r#"line 4, entry 4: t-1: log directory "a" is neither "any" nor an absolute path"#,
                 "line 4, entry 4: t-1: log_dirs has length 1 and replicas 2: they must match",
             ]
         );

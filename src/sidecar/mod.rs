@@ -22,7 +22,6 @@ use crate::{
     control::{Controller, Mandate, policy},
     kafka::Endpoint,
     model::{Action, ClusterId, Decision, Desired, Override, Reassignments, Scope},
-    plan::OwnTopics,
     report::{self, Duty, Instance, Reporter, Role, Status},
     sense::{
         mirror::{Discovery, DiscoveryError, Flows},
@@ -258,6 +257,8 @@ fn begin(
     wake: &Arc<Notify>,
 ) -> (Senses, Controller) {
     let probing = if released || config.dry_run { Probing::AsFound } else { Probing::Arranged };
-    let own = OwnTopics { state: config.state_topic.clone(), probe: config.probe_topic.clone() };
-    (Senses::new(config.clone(), probing, wake.clone()), Controller::new(own, mandate))
+    (
+        Senses::new(config.clone(), probing, wake.clone()),
+        Controller::new(config.own_topics(), mandate),
+    )
 }

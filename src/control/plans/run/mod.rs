@@ -24,9 +24,12 @@ use crate::{
     model::{BrokerId, Hold, PlanProgress},
     plan::{
         self, OwnTopics,
-        journal::{Cancel, Failure, Goal, Phase, Plan, Resume, Summary},
+        journal::{Cancel, Failure, Goal, Phase, Plan, Resume, SCOPE, Summary},
     },
-    state::Fault,
+    state::{
+        Fault,
+        claims::{LimitClaim, ListClaim},
+    },
     units::{Bytes, Moment},
 };
 
@@ -36,6 +39,8 @@ const REVIEW: Duration = Duration::from_secs(5);
 const FRESH: Duration = Duration::from_secs(5);
 /// The cluster is read this often, so an earlier step would learn nothing.
 const POLL: Duration = Duration::from_millis(250);
+/// The throttles of a broker that is down cannot be put back, and are not waited for any longer.
+const TIDYING: Duration = Duration::from_secs(30);
 const FAILURES_LISTED: usize = 100;
 
 #[derive(Debug)]
@@ -51,6 +56,7 @@ pub struct Run {
     promotions: Promotions,
     forecast: Forecast,
     sweep: Sweep,
+    tidying_since: Option<Moment>,
     summary: Option<Summary>,
 }
 
@@ -66,6 +72,7 @@ impl Run {
             promotions: Promotions::new(tick.now),
             forecast: Forecast::default(),
             sweep: Sweep::default(),
+            tidying_since: None,
             summary: None,
         })
     }
@@ -93,7 +100,8 @@ impl Run {
         if let Some(summary) = &self.summary {
             step.batch.merge(self.plan.put(summary));
         }
-        if stop.is_some() {
+        // A pause says nothing of the pace after it.
+        if stop.is_some_and(|stop| !matches!(stop, Hold::Changed(_))) {
             self.forecast = Forecast::default();
         }
         let retrying = tick.cluster.refusals.iter().find(|it| step.orders.contains(&it.order));
@@ -225,8 +233,19 @@ impl Run {
                 }
             }
         }
-        self.summary = Some(self.summarize(cancel, stranded, tick));
+        if !self.is_tidying(tick) {
+            self.summary = Some(self.summarize(cancel, stranded, tick));
+        }
         None
+    }
+
+    /// A plan that has ended is resumed by nobody, so it lasts until its throttles are put back.
+    fn is_tidying(&mut self, tick: Tick) -> bool {
+        let claimed = tick.view.all::<LimitClaim>(SCOPE).is_ok_and(|all| !all.is_empty())
+            || tick.view.all::<ListClaim>(SCOPE).is_ok_and(|all| !all.is_empty());
+        let others_moving = !tick.cluster.layout.value.reassignments.is_empty();
+        let waited = tick.now.since(*self.tidying_since.get_or_insert(tick.now));
+        claimed && !others_moving && waited < TIDYING
     }
 
     fn summarize(&self, cancel: Option<&Cancel>, stranded: usize, tick: Tick) -> Summary {
