@@ -79,6 +79,9 @@ impl Controller {
         let grants = budget::divide(&capacity, &demands);
 
         let mirrored = self.mirrors.decide(&grants[..flows], &headroom);
+        if self.mirrors.is_pacing() {
+            decision.next_in = COPYING_TICK;
+        }
         (decision.desired, decision.journal) = (mirrored.desired, mirrored.journal);
         (decision.flows, decision.tasks_max) = (mirrored.reports, mirrored.tasks_max);
         if let Some((moves, workload, bounds)) = pacing.take() {
@@ -155,7 +158,8 @@ impl Controller {
 
 fn add_plan(decision: &mut Decision, step: PlanStep) {
     let copying = (!decision.pacing.is_empty()).then_some(COPYING_TICK);
-    decision.next_in = step.wake_in.into_iter().chain(copying).fold(TICK, Duration::min);
+    decision.next_in =
+        step.wake_in.into_iter().chain(copying).fold(decision.next_in, Duration::min);
     decision.desired.entry(Scope::Moves).or_default().orders = step.orders;
     decision.journal.insert(Scope::Moves, step.batch);
     decision.awaited = step.partitions.into_iter().map(|partition| partition.topic).collect();

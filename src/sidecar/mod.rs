@@ -16,10 +16,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::{duties::Duties, senses::Senses};
 use crate::{
-    actuate::Instruction,
+    actuate::{Instruction, TaskSetter},
     clock,
     config::{self, Config},
-    control::{Controller, Mandate, policy},
+    control::{Controller, Mandate, mirrors::RaisedTasks, policy},
     kafka::Endpoint,
     model::{Action, ClusterId, Decision, Desired, Override, Reassignments, Scope},
     report::{self, Duty, Instance, Reporter, Role, Status},
@@ -59,6 +59,7 @@ pub struct Sidecar {
     controller: Controller,
     decision: Decision,
     running: Arc<Reassignments>,
+    tasks: TaskSetter,
     publishers: BTreeMap<ClusterId, AbortOnDropHandle<()>>,
     reported: Option<(Moment, Instance)>,
 }
@@ -86,6 +87,7 @@ impl Sidecar {
             released: false,
             decision: Decision::default(),
             running: Arc::default(),
+            tasks: TaskSetter::default(),
             publishers: BTreeMap::new(),
             reported: None,
             config,
@@ -123,6 +125,7 @@ impl Sidecar {
             tokio::select! {
                 outcome = &mut stop => {
                     self.publishers.clear();
+                    self.tasks.finish().await;
                     self.duties.resign(&self.running).await;
                     return outcome;
                 }
@@ -149,6 +152,7 @@ impl Sidecar {
             self.running = cluster.layout.value.reassignments.clone();
         }
         self.instruct(viewed);
+        self.set_tasks(&views);
         if let Some(reporter) = reporter {
             self.report(reporter, overrides, faults);
         }
@@ -209,6 +213,21 @@ impl Sidecar {
         }
     }
 
+    fn set_tasks(&mut self, views: &BTreeMap<ClusterId, View>) {
+        let Some(flows) = self.flows.as_ref().map(|flows| flows.borrow()) else { return };
+        let wanted = flows.found.iter().filter_map(|(id, found)| {
+            let flow = &found.definition.flow;
+            let post = self.duties.posts.get(&flow.scope())?;
+            post.office.as_ref().filter(|office| office.is_active())?;
+            let tasks = match self.released {
+                true => RaisedTasks::undoing(views.get(&post.home)?, flow)?,
+                false => *self.decision.tasks_max.get(id)?,
+            };
+            Some((id.clone(), (found.connect.clone()?, tasks)))
+        });
+        self.tasks.pursue(wanted.collect());
+    }
+
     fn report(&mut self, reporter: &mut Reporter, overrides: Vec<Override>, faults: Vec<String>) {
         let duties = self.duties.posts.iter().map(|(scope, post)| {
             let role = match post.decides() {
@@ -222,6 +241,7 @@ impl Sidecar {
         let alerts = (faults.into_iter().chain(self.decision.faults.clone()))
             .chain(self.duties.troubles())
             .chain(self.senses.troubles())
+            .chain(self.tasks.troubles())
             .chain(discovery);
         let instance = Instance {
             name: self.name.clone(),

@@ -3,6 +3,7 @@
 mod controls;
 mod groups;
 mod lab;
+mod mirrors;
 mod security;
 mod state;
 mod wire;

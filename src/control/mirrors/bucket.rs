@@ -214,7 +214,11 @@ impl Bucket {
 
     /// The lowest value that mutes only briefly.
     fn gentlest_cut(&self, claim: &Claim) -> Rate {
-        let least = self.busiest() * claim.slack() * WINDOW / (WINDOW + CUT_MUTE);
+        // A produce request is charged before the quota is looked at, and is not refunded.
+        let requests = claim.needs.values().map(|need| claim.request(need));
+        let unseen = requests.max().filter(|_| matches!(claim.role, Role::Produce));
+        let charged = self.busiest() * claim.slack() * WINDOW + unseen.unwrap_or_default();
+        let least = charged / (WINDOW + CUT_MUTE);
         least.min(self.value().unwrap_or(Rate::MAX))
     }
 

@@ -85,8 +85,10 @@ impl Pacer {
         Some(last.at.since(last.value.heartbeat?))
     }
 
+    /// In a slow drain heartbeats wait their turn, but then other records show that it lives.
     fn heartbeats_stopped(&self) -> bool {
-        self.heartbeat_age().is_some_and(|age| age > HEARTBEATS_STOPPED)
+        self.now.since(self.gauge.active_at) > HEARTBEATS_STOPPED
+            && self.heartbeat_age().is_some_and(|age| age > HEARTBEATS_STOPPED)
     }
 
     fn failed_task(&self) -> Option<u32> {

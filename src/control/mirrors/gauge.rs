@@ -27,6 +27,8 @@ pub struct Gauge {
     pub reach: Rate,
     /// Of the source and of the target, smoothed.
     pub round_trips: (Duration, Duration),
+    /// When anything was last mirrored.
+    pub active_at: Moment,
     /// When each task last mirrored something, or had nothing to mirror.
     moved: BTreeMap<u32, Moment>,
 }
@@ -84,6 +86,9 @@ impl Gauge {
     }
 
     fn note_movement(&mut self, at: Moment) {
+        if self.routes.values().any(|traffic| traffic.just_mirrored > Bytes::ZERO) {
+            self.active_at = at;
+        }
         let mut waiting = BTreeMap::new();
         for (route, traffic) in &self.routes {
             let (lagging, mirrored) = waiting.entry(route.task).or_insert((0, Bytes::ZERO));

@@ -88,6 +88,11 @@ impl Mirrors {
         loads
     }
 
+    /// Whether a flow is draining under quotas that need frequent, small steps.
+    pub fn is_pacing(&self) -> bool {
+        self.pacers.values().any(|pacer| pacer.mode() == Mode::Paced && !pacer.is_stalled())
+    }
+
     /// One for each flow.
     pub fn demands(&self) -> Vec<Demand> {
         self.pacers.values().map(Pacer::demand).collect()

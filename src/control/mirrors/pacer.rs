@@ -110,12 +110,11 @@ impl Pacer {
     ) -> BTreeMap<BucketId, Passed> {
         (self.now, self.wall, self.seen) = (observation.now, observation.wall, seen.clone());
         self.records.read(view, &seen.flow);
-        let Some(step) = seen.progress.as_ref().and_then(|reading| self.gauge.read(reading)) else {
-            return BTreeMap::new();
-        };
+        let step = seen.progress.as_ref().and_then(|reading| self.gauge.read(reading));
         let threshold = self.behind_since.map_or(BEHIND, |_| Lag::IN_STEP);
         let behind = self.gauge.lag().age > threshold;
         self.behind_since = behind.then(|| self.behind_since.unwrap_or(self.now));
+        let Some(step) = step else { return BTreeMap::new() };
         self.records.note_ingest(self.wall, self.gauge.ingest);
         self.steer(step);
         self.passed(step)

@@ -33,6 +33,14 @@ pub struct RaisedTasks {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Peaks(BTreeMap<i64, Rate>);
 
+impl RaisedTasks {
+    /// The `tasks.max` to put back, if the flow still has the one that flyball gave it.
+    pub fn undoing(view: &View, flow: &Flow) -> Option<u32> {
+        let raised = view.get::<Self>(&flow.scope(), flow.id.as_str()).ok()??;
+        (flow.tasks_max == raised.to).then_some(raised.from)
+    }
+}
+
 impl Record for Boost {
     const KIND: &'static str = "boost";
 }

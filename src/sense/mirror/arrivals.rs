@@ -1,30 +1,40 @@
-//! When a partition's offsets arrived, by flyball's own clock.
+//! When a partition's offsets arrived, by flyball's own clock, and how large they were.
 
 use std::collections::VecDeque;
 
 use itertools::Itertools;
 
-use crate::units::{Moment, Reading};
+use crate::units::{Bytes, Moment};
 
 /// Enough to keep the gaps under 5% of their age for a day.
 const MOST_POINTS: usize = 256;
 
-/// The end offset over time, back to the oldest record that is not yet mirrored.
+/// The end of a log over time, back to the oldest record that is not yet mirrored.
 #[derive(Debug, Default)]
-pub struct Arrivals(VecDeque<Reading<i64>>);
+pub struct Arrivals(VecDeque<Point>);
+
+#[derive(Clone, Copy, Debug)]
+struct Point {
+    at: Moment,
+    end: i64,
+    /// A running total.
+    bytes: Bytes,
+}
 
 impl Arrivals {
-    pub fn record(&mut self, end: Reading<i64>) {
-        if self.0.back().is_some_and(|last| last.value > end.value) {
+    /// `grown` is what was appended since the last call.
+    pub fn record(&mut self, at: Moment, end: i64, grown: Bytes) {
+        let bytes = self.0.back().map_or(Bytes::ZERO, |last| last.bytes + grown);
+        if self.0.back().is_some_and(|last| last.end > end) {
             // The topic was truncated, or made anew.
             self.0.clear();
         }
-        if self.0.iter().rev().nth(1).is_some_and(|before| before.value == end.value) {
+        if self.0.iter().rev().nth(1).is_some_and(|before| before.end == end) {
             self.0.pop_back();
         }
-        self.0.push_back(end);
+        self.0.push_back(Point { at, end, bytes });
         if self.0.len() > MOST_POINTS {
-            self.thin(end.at);
+            self.thin(at);
         }
     }
 
@@ -39,21 +49,41 @@ impl Arrivals {
     }
 
     pub fn forget_before(&mut self, offset: i64) {
-        while self.0.get(1).is_some_and(|next| next.value <= offset) {
+        while self.0.get(1).is_some_and(|next| next.end <= offset) {
             self.0.pop_front();
         }
     }
 
     /// An offset from before the first point arrived no later than that point, which is the error.
     pub fn of(&self, offset: i64) -> Result<Moment, Moment> {
-        let after = self.0.partition_point(|point| point.value <= offset);
-        let Some(before) = after.checked_sub(1).map(|index| self.0[index]) else {
-            return Err(self.0.front().map_or(Moment::default(), |first| first.at));
+        match self.around(offset) {
+            (Some(before), Some(after)) => {
+                let part = ((offset - before.end) as f64 + 0.5) / (after.end - before.end) as f64;
+                Ok(before.at + after.at.since(before.at).mul_f64(part))
+            }
+            (Some(last), None) => Ok(last.at),
+            (None, first) => Err(first.map_or(Moment::default(), |first| first.at)),
+        }
+    }
+
+    /// The size of the offsets from `from` to `to`. Those before the first point count `each`.
+    pub fn bytes(&self, from: i64, to: i64, each: f64) -> Bytes {
+        let total_at = |offset: i64| match self.around(offset) {
+            (Some(before), Some(after)) => {
+                let part = (offset - before.end) as f64 / (after.end - before.end) as f64;
+                before.bytes.0 as f64 + after.bytes.saturating_sub(before.bytes).0 as f64 * part
+            }
+            (Some(last), None) => last.bytes.0 as f64,
+            (None, Some(first)) => first.bytes.0 as f64 - (first.end - offset) as f64 * each,
+            (None, None) => 0.0,
         };
-        let Some(after) = self.0.get(after) else { return Ok(before.at) };
-        let part = (offset - before.value) as f64 + 0.5;
-        Ok(before.at
-            + after.at.since(before.at).mul_f64(part / (after.value - before.value) as f64))
+        Bytes((total_at(to) - total_at(from)) as u64)
+    }
+
+    /// The last point without the offset, and the first with it.
+    fn around(&self, offset: i64) -> (Option<&Point>, Option<&Point>) {
+        let after = self.0.partition_point(|point| point.end <= offset);
+        (after.checked_sub(1).map(|before| &self.0[before]), self.0.get(after))
     }
 }
 
@@ -70,10 +100,18 @@ mod tests {
     #[test]
     fn a_record_after_an_idle_hour_is_new() {
         let mut arrivals = Arrivals::default();
-        (0..=3600)
-            .for_each(|at| arrivals.record(Reading { at: second(at), value: 50 + at / 3600 }));
+        (0..=3600).for_each(|at| arrivals.record(second(at), 50 + at / 3600, Bytes::ZERO));
         assert_eq!(arrivals.of(50), Ok(second(3599) + Duration::from_millis(500)));
         assert_eq!(arrivals.of(49), Err(second(0)));
+    }
+
+    #[test]
+    fn records_keep_the_size_that_they_arrived_with() {
+        let mut arrivals = Arrivals::default();
+        for (at, end, grown) in [(0, 10, 0), (1, 20, 100), (2, 30, 5000)] {
+            arrivals.record(second(at), end, Bytes(grown));
+        }
+        assert_eq!(arrivals.bytes(8, 25, 7.0), Bytes(2 * 7 + 100 + 2500));
     }
 
     #[test]
@@ -82,7 +120,7 @@ mod tests {
         let mut arrivals = Arrivals::default();
         let mut ends = vec![0];
         for at in 0..10_000 {
-            arrivals.record(Reading { at: second(at), value: ends[at as usize] });
+            arrivals.record(second(at), ends[at as usize], Bytes::ZERO);
             ends.push(ends[at as usize] + if at / 100 % 2 == 0 { 1 } else { random.i64(1..1000) });
         }
         assert!(arrivals.0.len() <= MOST_POINTS);

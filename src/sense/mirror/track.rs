@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{arrivals::Arrivals, follow::OffsetSync};
 use crate::{
     model::{BrokerId, Lag},
-    units::{Bytes, Moment, Reading},
+    units::{Bytes, Moment},
 };
 
 /// The part of a smoothed figure that each reading replaces.
@@ -106,11 +106,10 @@ impl Track {
         if before != Some(self.position) || last.source.end != mark.source.end {
             self.changed_at = mark.at;
         }
-        self.arrivals.record(Reading { at: mark.at, value: mark.source.end });
-        self.arrivals.forget_before(self.position);
+        let arrived = self.source_density.growth(last.source, mark.source);
+        self.arrivals.record(mark.at, mark.source.end, arrived);
         self.newest = last.source.end..mark.source.end;
 
-        self.source_density.growth(last.source, mark.source);
         let empty = |log: Log| Log { end: 0, size: Bytes::ZERO, ..log };
         let written = mark
             .target
@@ -118,12 +117,13 @@ impl Track {
         let from = before.unwrap_or(reached);
         let lost = mark.start - reached.max(from);
         let step = Step {
-            arrived: self.bytes_in(self.newest.clone()),
+            arrived,
             mirrored: self.bytes_in(from.max(mark.start)..reached),
             written: written.unwrap_or_default(),
             // One missing offset may have been a transaction's marker.
             lost: if lost > 1 { lost.unsigned_abs() } else { 0 },
         };
+        self.arrivals.forget_before(self.position);
         let span = mark.at.since(last.at).as_secs_f64();
         if span > 0.0 {
             let growth = (step.arrived.0 as f64 - step.mirrored.0 as f64) / span;
@@ -137,11 +137,12 @@ impl Track {
         empty.map_or(position, |empty| empty.end.min(self.mark.source.end))
     }
 
-    /// The log's own mean is too low when part of it is in tiered storage.
+    /// For offsets from before flyball watched, the log's own mean is too low when part of it is
+    /// in tiered storage.
     fn bytes_in(&self, offsets: Range<i64>) -> Bytes {
         let Mark { start, source, .. } = self.mark;
         let whole = source.size.0 as f64 / (source.end - start).max(1) as f64;
-        Bytes(((offsets.end - offsets.start) as f64 * whole.max(self.source_density.each())) as u64)
+        self.arrivals.bytes(offsets.start, offsets.end, whole.max(self.source_density.each()))
     }
 
     /// Where to look in the source, if that would tell something.

@@ -45,5 +45,15 @@
         </dependency>
       </dependencies>
     </profile>
+    <profile>
+      <id>exporter</id>
+      <dependencies>
+        <dependency>
+          <groupId>io.prometheus.jmx</groupId>
+          <artifactId>jmx_prometheus_javaagent</artifactId>
+          <version>1.0.1</version>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>

@@ -85,6 +85,13 @@ impl Cluster {
         self.unshaped(|| self.referee.tell("fill", json!({ "topic": topic, "bytes": bytes })));
     }
 
+    /// Writes 1 kB records that have 256 keys and compress to a quarter. With a `transactional.id`
+    /// among the producer's `settings` they are one transaction, which `abort` aborts.
+    pub fn burst(&self, topic: &str, records: u32, settings: &[(&str, &str)], abort: bool) {
+        let arguments = json!({ "topic": topic, "records": records, "settings": object(settings), "abort": abort });
+        self.referee.tell("burst", arguments);
+    }
+
     /// A topic's partitions, in order.
     pub fn partitions(&self, topic: &str) -> Vec<Partition> {
         self.referee.ask("partitions", json!({ "topic": topic }))

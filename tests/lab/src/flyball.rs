@@ -118,7 +118,7 @@ impl Deref for Flyball {
 
 /// One scrape, in Prometheus's text format.
 #[derive(Debug)]
-pub struct Metrics(String);
+pub struct Metrics(pub(crate) String);
 
 impl Metrics {
     /// The values of the series called `name` that have at least these labels.

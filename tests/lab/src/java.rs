@@ -83,6 +83,12 @@ pub(crate) fn class_path(version: &str) -> String {
     fetch("broker", version)
 }
 
+/// The Java agent that serves JMX as Prometheus metrics.
+pub(crate) fn exporter_jar() -> PathBuf {
+    Path::new(&fetch("exporter", MIRROR_VERSION))
+        .with_file_name("jmx_prometheus_javaagent-1.0.1.jar")
+}
+
 /// Downloads whatever a lab of these broker versions might need.
 pub(crate) fn fetch_all<'a>(versions: impl Iterator<Item = &'a str>) {
     fetch("mirror", MIRROR_VERSION);

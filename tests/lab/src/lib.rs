@@ -33,7 +33,7 @@
 //! | Break things | [`Cluster::kill`], [`Cluster::restart`], [`Cluster::pause`], [`Cluster::set_link`] |
 //! | Read or change topics, configs, quotas and moves | the other methods of [`Cluster`] |
 //! | Make and judge live traffic | [`Cluster::produce`], [`Cluster::consume`], [`Latencies`] |
-//! | Run MirrorMaker 2 or Connect | [`Lab::mirror_config`], [`Lab::start_mirror`], [`Lab::start_connect`] |
+//! | Run MirrorMaker 2 or Connect | [`Lab::mirroring`], [`Lab::mirror_config`], [`Lab::start_mirror`], [`Lab::start_connect`] |
 //!
 //! Everything that [`Cluster`] reports comes from the referee, a Java program built on Kafka's own
 //! clients, so flyball never judges itself. `LAB_KAFKA_VERSION` selects the brokers' version. Jars
@@ -50,6 +50,7 @@ mod lab;
 mod latencies;
 mod load;
 mod mirror;
+mod mirroring;
 mod network;
 mod plan;
 mod process;
@@ -71,6 +72,7 @@ pub use lab::{Lab, LabBuilder};
 pub use latencies::{Latencies, Request};
 pub use load::{Group, Load, LoadSpec};
 pub use mirror::Connect;
+pub use mirroring::{Mirroring, Mode};
 pub use network::Link;
 pub use plan::{Plan, StockTool};
 pub use process::Process;

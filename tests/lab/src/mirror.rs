@@ -10,6 +10,7 @@ use crate::cluster::Cluster;
 use crate::http::{self, Response};
 use crate::java::{Java, log_level};
 use crate::lab::Lab;
+use crate::mirroring::Mode;
 use crate::process::Process;
 use crate::sandbox::Host;
 use crate::time::wait_until;
@@ -46,6 +47,7 @@ B.bootstrap.servers={target}
 A->B.enabled=true
 A->B.topics={topics}
 B->A.emit.heartbeats.enabled=false
+A.plugin.discovery=service_load
 B.plugin.discovery=service_load
 tasks.max=2
 refresh.topics.interval.seconds=5
@@ -60,13 +62,25 @@ offset-syncs.topic.replication.factor=1
 
     /// Starts MirrorMaker 2 without waiting for it. Its log holds warnings and errors.
     pub fn start_mirror(&self, config: &Path) -> Process {
-        self.start_worker("MirrorMaker", "org.apache.kafka.connect.mirror.MirrorMaker", config)
+        self.start_worker(Mode::Dedicated, config, &[])
     }
 
     /// Starts a worker that keeps its state in `cluster`, and waits until it serves. Workers on one
     /// cluster join up.
     pub fn start_connect(&self, cluster: &Cluster, settings: &[(&str, &str)]) -> Connect {
         let url = format!("http://{}", http::free_address(&self.sandbox));
+        let config = self.connect_config(cluster, &url, settings);
+        let process = self.start_worker(Mode::Distributed, &config, &[]);
+        self.wait_for_connect(&process, &url);
+        Connect { process, url }
+    }
+
+    pub(crate) fn connect_config(
+        &self,
+        cluster: &Cluster,
+        url: &str,
+        settings: &[(&str, &str)],
+    ) -> PathBuf {
         let worker = format!(
             "bootstrap.servers={}
 listeners={url}
@@ -80,19 +94,15 @@ value.converter={BYTES_CONVERTER}
 ",
             cluster.bootstrap()
         );
-        let config = self.write_worker_config(&worker, settings);
-        let process = self.start_worker(
-            "Connect",
-            "org.apache.kafka.connect.cli.ConnectDistributed",
-            &config,
-        );
-        let connect = Connect { process, url };
+        self.write_worker_config(&worker, settings)
+    }
+
+    pub(crate) fn wait_for_connect(&self, worker: &Process, url: &str) {
         wait_until("Connect serves", || {
-            assert!(connect.is_running(), "Connect ended before it served");
-            self.http("GET", &format!("{}/health", connect.url), None)
-                .is_some_and(|response| response.status == 200)
+            assert!(worker.is_running(), "Connect ended before it served");
+            self.http("GET", &format!("{url}/health"), None)
+                .is_some_and(|reply| reply.status == 200)
         });
-        connect
     }
 
     fn write_worker_config(&self, base: &str, settings: &[(&str, &str)]) -> PathBuf {
@@ -104,9 +114,13 @@ value.converter={BYTES_CONVERTER}
         )
     }
 
-    fn start_worker(&self, name: &str, class: &str, config: &Path) -> Process {
+    pub(crate) fn start_worker(&self, mode: Mode, config: &Path, options: &[&str]) -> Process {
+        let (name, class) = match mode {
+            Mode::Dedicated => ("MirrorMaker", "org.apache.kafka.connect.mirror.MirrorMaker"),
+            Mode::Distributed => ("Connect", "org.apache.kafka.connect.cli.ConnectDistributed"),
+        };
         let mut java = Java::mirror().command(&self.sandbox, Host::Client);
-        java.args([&log_level(None, "warn"), class]).arg(config);
+        java.args(options).args([&log_level(None, "warn"), class]).arg(config);
         Process::spawn(&self.sandbox, name, &mut java, Stdio::null())
     }
 }

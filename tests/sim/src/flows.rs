@@ -54,7 +54,7 @@ impl FlowSensor {
             for (original, copy) in &assigned.partitions {
                 let (end, copied) = (source.high_watermark(original), target.high_watermark(copy));
                 let arrivals = self.arrivals.entry(original.clone()).or_default();
-                arrivals.record(Reading { at, value: end.0 as i64 });
+                arrivals.record(at, end.0 as i64, Bytes::ZERO);
                 let (Ok(arrived) | Err(arrived)) = arrivals.of(copied.0 as i64);
                 let lag = Lag {
                     bytes: end.saturating_sub(copied),

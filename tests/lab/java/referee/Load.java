@@ -81,6 +81,28 @@ final class Load extends Job {
         }
     }
 
+    static void burst(String bootstrap, String topic, int records, Map<String, String> settings, boolean abort) {
+        try (var producer = producer(bootstrap, new HashMap<>(settings))) {
+            boolean transactional = settings.containsKey("transactional.id");
+            if (transactional) {
+                producer.initTransactions();
+                producer.beginTransaction();
+            }
+            for (int number = 0; number < records; number++) {
+                byte[] value = new byte[1000];
+                new Random(number).nextBytes(value);
+                Arrays.fill(value, 250, value.length, (byte) 0);
+                producer.send(new ProducerRecord<>(topic, new byte[] {(byte) number}, value));
+            }
+            producer.flush();
+            if (abort) {
+                producer.abortTransaction();
+            } else if (transactional) {
+                producer.commitTransaction();
+            }
+        }
+    }
+
     void setRate(double perSecond) {
         this.perSecond = perSecond;
     }

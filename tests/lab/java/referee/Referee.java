@@ -81,6 +81,8 @@ public final class Referee {
             case "createTopic" -> topics.create(topic, args.get("replicas"), strings(args.get("configs")));
             case "deleteTopic" -> topics.delete(topic);
             case "fill" -> Load.fill(bootstrap, topic, args.get("bytes").asLong());
+            case "burst" -> Load.burst(bootstrap, topic, args.get("records").asInt(), strings(args.get("settings")),
+                args.get("abort").asBoolean());
             case "reassign" -> topics.reassign(args.get("partitions"));
             case "alterConfig" -> configs.alter(args.get("resource"), args.get("key").asText(), args.get("value"));
             case "alterQuota" ->

@@ -83,8 +83,8 @@ impl World {
             self.observation.flows.insert(mirror.flow.clone(), seen);
         });
         for sweep in 0..(1.0 / SWEEP) as usize {
-            // A reading takes half a second to become a quota.
-            if sweep == (0.5 / SWEEP) as usize {
+            // About four ticks a second, the first some time after the reading.
+            if sweep % 12 == 8 {
                 self.tick();
             }
             self.source.run_for(SWEEP);
