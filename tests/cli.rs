@@ -254,3 +254,30 @@ fn check_prints_what_each_cluster_must_grant() {
         ],
     );
 }
+
+const MM2: &str = "clusters=A,B\nA.bootstrap.servers=a:1\nB.bootstrap.servers=b:1
+A->B.enabled=true\ntopics=orders.*,logs\nA.ssl.key.password=hunter2";
+
+#[test]
+fn a_flows_settings_are_checked() {
+    let check = |toml: &str| {
+        let desk = Desk::new().file("mm2", MM2).file("toml", toml);
+        desk.run("check --mm2-config mm2 --config toml")
+    };
+    check("flows.'A->B'.rpo = '5s'").exits(0, &["Flow A->B", "rpo 5s"]);
+    check("flows.'B->A'.rpo = '5s'").exits(0, &["matches no flow"]);
+    check("flows.'A->B'.link = 'wan'").exits(2, &["is not in [links]"]);
+    check("flows.'A->B'.margin = 2").exits(2, &["10% to 1000%"]);
+    check("flows.'A->B' = { min-rate = '2MB/s', max-rate = '1MB/s' }").exits(2, &["min-rate"]);
+}
+
+#[test]
+fn a_split_parts_the_topics_and_shows_no_secret() {
+    let desk = Desk::new().file("mm2", MM2).file("toml", "flows.'A->B'.critical-topics = '.*-eu'");
+    let said = desk.run("split A->B --mm2-config mm2 --config toml").exits(
+        0,
+        &[r#""topics": "(?=(?:orders.*|logs)$)(?:.*-eu)""#, r#"__.*, .*-eu""#, "keep the offsets"],
+    );
+    assert!(!said.contains("hunter2"));
+    desk.run("split A->B --mm2-config mm2").exits(2, &["critical-topics"]);
+}

@@ -32,6 +32,7 @@ pub struct Definition {
     /// mirrored without a new offset sync.
     pub sync_spacing: Option<i64>,
     pub read_committed: bool,
+    pub starts_at_end: bool,
     prefix: String,
     keeps_names: bool,
     /// What starts the name of a topic that came from the target.
@@ -117,6 +118,7 @@ impl Definition {
             read_committed: consumer
                 .get("isolation.level")
                 .is_some_and(|it| it == "read_committed"),
+            starts_at_end: consumer.get("auto.offset.reset").is_some_and(|it| it == "latest"),
             prefix: format!("{from}{separator}"),
             keeps_names,
             returning: format!("{to}{separator}"),

@@ -10,9 +10,10 @@ use super::{
     plans::{PlanStep, Plans, Tick},
 };
 use crate::{
-    model::{BrokerId, ClusterId, Decision, Headroom, Node, Observation, Policy, Scope},
+    model::{BrokerId, ClusterId, Decision, Headroom, Node, Observation, Policy, Reason, Scope},
     plan::OwnTopics,
     state::View,
+    units::Rate,
 };
 
 const TICK: Duration = Duration::from_secs(1);
@@ -139,6 +140,13 @@ impl Controller {
                 nodes.insert(Node { cluster: id.clone(), broker }, headroom);
             }
         }
+        for node in self.mirrors.loads().keys() {
+            let is_home = observation.moves.as_ref() == Some(&node.cluster);
+            nodes
+                .get_mut(node)
+                .into_iter()
+                .for_each(|it| cap(it, policy, is_home.then_some(node.broker)));
+        }
         nodes
     }
 
@@ -153,6 +161,21 @@ impl Controller {
             }
         }
         loads
+    }
+}
+
+/// Where a mirror passes, the operator's caps bound the whole allowance, and not only the moves.
+fn cap(headroom: &mut Headroom, policy: &Policy, home_broker: Option<BrokerId>) {
+    let own = home_broker.and_then(|broker| policy.broker_max_rates.get(&broker).copied());
+    let (cap, reason) = match policy.paused {
+        true => (Rate::ZERO, Reason::Paused),
+        false => {
+            (own.into_iter().chain(policy.max_rate).fold(Rate::MAX, Rate::min), Reason::Capped)
+        }
+    };
+    headroom.proven = headroom.proven.min(cap);
+    if cap < headroom.allowance {
+        (headroom.allowance, headroom.reason) = (cap, reason);
     }
 }
 

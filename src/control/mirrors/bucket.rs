@@ -68,6 +68,7 @@ pub enum Role {
 #[derive(Clone, Copy, Debug, Default, AddAssign)]
 pub struct Need {
     pub wanted: Rate,
+    pub baseline: Rate,
     pub floor: Rate,
     /// A rate that can be left unattended.
     pub safe: Rate,
@@ -116,7 +117,9 @@ impl Window {
 
 impl Need {
     pub fn scaled(self, by: f64) -> Self {
-        Self { wanted: self.wanted * by, floor: self.floor * by, safe: self.safe * by, ..self }
+        let [wanted, baseline, floor, safe] =
+            [self.wanted, self.baseline, self.floor, self.safe].map(|rate| rate * by);
+        Self { wanted, baseline, floor, safe, ..self }
     }
 }
 
@@ -232,7 +235,10 @@ impl Bucket {
     }
 
     fn steady(&mut self, now: Moment, claim: &Claim) -> Rate {
-        let needed = claim.value_for(|need| need.wanted.max(need.floor));
+        let needed = match claim.mode {
+            Mode::Resting => claim.value_for(|need| need.baseline.max(need.floor)),
+            _ => claim.value_for(|need| need.wanted.max(need.floor)),
+        };
         let floor = claim.value_for(|need| need.floor);
         let kept = self.steady.and_then(|steady| match needed / steady.value {
             _ if floor > steady.value * 1.05 => None,

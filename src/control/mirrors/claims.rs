@@ -154,11 +154,11 @@ impl Pacer {
     fn needs(&self) -> Vec<Need> {
         let (floor, baseline) = (self.floor(), self.baseline());
         let safe = self.grant.rate.min(self.proven).max(floor);
-        let resting = self.mode() == Mode::Resting;
         let routes = self.gauge.routes.values();
         izip!(routes, self.split(self.asked()), self.split(floor), self.split(safe))
             .map(|(traffic, asked, floor, safe)| Need {
-                wanted: if resting { baseline * self.resting_share(traffic) } else { asked },
+                wanted: asked,
+                baseline: baseline * self.resting_share(traffic),
                 floor,
                 safe,
                 lagging: traffic.strand.lagging,
@@ -177,7 +177,7 @@ impl Pacer {
         };
         let mode = if self.mode() == Mode::Boosted { Mode::Boosted } else { Mode::Resting };
         let cover = |task: u32| {
-            let need = Need { wanted: peak / f64::from(task + 1), ..Need::default() };
+            let need = Need { baseline: peak / f64::from(task + 1), ..Need::default() };
             let needs = [(None, need)].into();
             (self.bucket(kind, task), Claim { needs, ..self.claim(kind, task, mode) })
         };

@@ -15,6 +15,8 @@ use crate::{
 };
 
 const WORST_TOPICS: usize = 10;
+/// A loss is told for long enough to be seen after a night.
+const LOSS_TOLD: Duration = Duration::from_hours(24);
 /// Heartbeats are sent every second.
 const HEARTBEATS_STOPPED: Duration = Duration::from_secs(15);
 /// A cluster is the slow one when it answers this much later, and three times later, than the other.
@@ -149,7 +151,10 @@ impl Pacer {
         let held_together = critical.age > policy.rpo && critical.bytes < self.gauge.lag().bytes;
         let missing = self.seen.worker.clone().and_then(Result::err);
         [
-            progress.filter(|progress| progress.lost > 0).map(|_| Concern::RecordsLost),
+            self.gauge
+                .lost_at
+                .filter(|&at| self.now.since(at) < LOSS_TOLD)
+                .map(|_| Concern::RecordsLost),
             progress.and_then(|progress| progress.retention_left).map(|_| Concern::RetentionNear),
             (self.gauge.lag().age > policy.rpo).then_some(Concern::RpoMissed),
             policy.catch_up_within.filter(|_| late).map(Concern::DeadlineAtRisk),

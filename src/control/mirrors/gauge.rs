@@ -29,6 +29,8 @@ pub struct Gauge {
     pub round_trips: (Duration, Duration),
     /// When anything was last mirrored.
     pub active_at: Moment,
+    /// When retention was last seen to overtake it.
+    pub lost_at: Option<Moment>,
     /// When each task last mirrored something, or had nothing to mirror.
     moved: BTreeMap<u32, Moment>,
 }
@@ -60,6 +62,9 @@ impl Gauge {
     pub fn read(&mut self, reading: &Reading<Arc<FlowProgress>>) -> Option<Duration> {
         if self.last.as_ref().is_some_and(|last| last.at >= reading.at) {
             return None;
+        }
+        if reading.value.lost > self.progress().map_or(0, |last| last.lost) {
+            self.lost_at = Some(reading.at);
         }
         let last = self.last.replace(reading.clone())?;
         let step = reading.at.since(last.at);

@@ -237,7 +237,8 @@ impl Pacer {
             _ => None,
         };
         self.yielding = tightest.is_some_and(|headroom| {
-            !matches!(headroom.reason, Reason::Starting | Reason::NoLiveTraffic | Reason::Capped)
+            use Reason::*;
+            matches!(headroom.reason, Steering | Emergency | ConsumerLag(_) | IsrShrank | External)
         });
     }
 

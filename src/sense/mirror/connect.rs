@@ -126,7 +126,8 @@ impl Connect {
 
 pub(super) fn http_client(settings: &ConnectSettings) -> Result<reqwest::Client, HttpError> {
     let read = |path: &Path| file::read(path, SIZE_LIMIT);
-    let mut client = reqwest::Client::builder().timeout(TIMEOUT).redirect(Policy::none());
+    let mut client =
+        reqwest::Client::builder().timeout(TIMEOUT).redirect(Policy::none()).no_proxy();
     if let Some(path) = &settings.ca_file {
         client = client.tls_certs_merge(Certificate::from_pem_bundle(&read(path)?)?);
     }

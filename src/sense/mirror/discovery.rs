@@ -226,3 +226,65 @@ fn is_mirror(config: &Properties) -> bool {
     let class = config.get("connector.class").map_or("", |class| class.trim());
     matches!(class.rsplit('.').next(), Some("MirrorSourceConnector" | "MirrorSource"))
 }
+
+#[cfg(test)]
+mod tests {
+    use axum::{
+        Json, Router,
+        http::{HeaderMap, StatusCode},
+        routing::get,
+    };
+    use serde_json::json;
+
+    use super::*;
+    use crate::{config::ConnectSettings, model::Partition};
+
+    /// A Connect that admits ada with the password "pw", and has three connectors.
+    async fn discover(password: &str) -> Flows {
+        let connector = |class: &str, source: &str| {
+            let config = json!({
+                "connector.class": class,
+                "source.cluster.bootstrap.servers": source,
+                "target.cluster.bootstrap.servers": "127.0.0.1:2",
+            });
+            json!({ "info": { "config": config }, "status": { "tasks": [{ "id": 0, "state": "FAILED" }] } })
+        };
+        let list = Json(json!({
+            "a/b": connector("MirrorSourceConnector", "127.0.0.1:1"),
+            "beats": connector("MirrorHeartbeatConnector", "127.0.0.1:1"),
+            "prying": connector("MirrorSourceConnector", "${env:CARGO_PKG_NAME}:1"),
+        }));
+        let tasks =
+            Json(json!([{ "id": { "task": 0 }, "config": { "task.assigned.partitions": "t-3" } }]));
+        let guarded = async move |headers: HeaderMap| {
+            let admitted = headers["authorization"] == "Basic YWRhOnB3";
+            admitted.then_some(list).ok_or(StatusCode::UNAUTHORIZED)
+        };
+        let routes = Router::new()
+            .route("/connectors", get(guarded))
+            .route("/connectors/{name}/tasks", get(tasks));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        let (user, password) = (Some("ada".into()), Some(password.into()));
+        let connect = ConnectSettings { user, password, ..ConnectSettings::default() };
+        let config =
+            Config { connect_url: vec![url.parse().unwrap()], connect, ..Config::default() };
+        Discovery::new(&config).unwrap().refresh().await
+    }
+
+    #[tokio::test]
+    async fn source_connectors_are_found_and_their_references_are_not_followed() {
+        let Flows { found, troubles } = discover("pw").await;
+        assert_eq!(found.keys().map(FlowId::as_str).collect_vec(), ["a/b"]);
+        let task = Task { state: TaskState::Failed, partitions: vec![Partition::new("t", 3)] };
+        assert_eq!(*found["a/b"].tasks, [task]);
+        assert!(troubles[0].contains("set source-command-config"), "{troubles:?}");
+    }
+
+    #[tokio::test]
+    async fn a_refused_login_is_told_without_the_password() {
+        let trouble = discover("hunter2").await.troubles.concat();
+        assert!(trouble.contains("401") && !trouble.contains("hunter2"), "{trouble}");
+    }
+}

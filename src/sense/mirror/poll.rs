@@ -179,10 +179,11 @@ impl Poller {
             let to = placement.flat_map(|it| it.leader.into_iter().chain(it.in_sync_followers()));
             let route = Route { task: *task, from: source.leader, to: to.collect() };
             let start = starts[local].min(source.end);
+            let first = if definition.starts_at_end { source.end } else { start };
             (
                 local.clone(),
                 route,
-                Mark { at, start, source, target, sync: syncs.get(local).copied() },
+                Mark { at, start, first, source, target, sync: syncs.get(local).copied() },
             )
         });
         Ok(marks.collect())

@@ -21,6 +21,8 @@ const SUSPECT_AFTER: Duration = Duration::from_secs(5);
 pub struct Mark {
     pub at: Moment,
     pub start: i64,
+    /// Where MM2 begins a partition that is new to it.
+    pub first: i64,
     pub source: Log,
     pub target: Option<Log>,
     pub sync: Option<OffsetSync>,
@@ -75,9 +77,12 @@ struct Density {
 }
 
 impl Mark {
-    /// Without a sync, MM2 has yet to mirror its first record.
     fn position(&self, sync_spacing: Option<i64>) -> i64 {
-        let Some(sync) = self.sync else { return self.start };
+        let Some(sync) = self.sync else {
+            // MM2 has yet to mirror a record of it, or the syncs were deleted while it was idle.
+            let copied = self.target.map_or(0, |target| target.end);
+            return self.first.saturating_add(copied).min(self.source.end);
+        };
         let since = self.target.map_or(0, |target| target.end - sync.downstream - 1);
         (sync.upstream + 1 + since.clamp(0, sync_spacing.unwrap_or(i64::MAX))).min(self.source.end)
     }
@@ -222,6 +227,7 @@ mod tests {
         Mark {
             at: Moment(Duration::from_secs(second)),
             start: source.start,
+            first: source.start,
             source: log(source.end, source.end - source.start),
             target: Some(log(target_end, target_end)),
             sync: Some(OffsetSync { upstream: 10, downstream: 0 }),
