@@ -36,7 +36,8 @@ const FAREWELL: Duration = Duration::from_secs(2);
 pub(super) struct Standing {
     /// Present from winning until the term ends, valid or not. It is the claim to be incumbent.
     pub lease: Option<Lease>,
-    pub trouble: Option<Error>,
+    /// Since when the coordinator has not been heard from, and the latest reason.
+    pub trouble: Option<(Moment, Error)>,
 }
 
 pub(super) struct Campaign {
@@ -82,7 +83,10 @@ impl Campaign {
                 _ => {
                     let pause = if error.needs_operator() { HEARTBEAT } else { PAUSE };
                     tracing::debug!(scope = %self.scope, %error, "cannot take part in the election");
-                    self.standing.send_modify(|standing| standing.trouble = Some(error));
+                    self.standing.send_modify(|Standing { trouble, .. }| {
+                        let since = trouble.take().map_or_else(clock::now, |(since, _)| since);
+                        *trouble = Some((since, error));
+                    });
                     sleep(pause).await;
                 }
             }

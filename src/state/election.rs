@@ -12,7 +12,10 @@ use super::{
     campaign::{Campaign, Standing},
     error::Retry,
 };
-use crate::{kafka, model::Scope};
+use crate::{clock, kafka, model::Scope};
+
+/// A coordinator that is starting or moving is away for less than this.
+const PASSING: Duration = Duration::from_secs(5);
 
 /// A candidacy, which lasts until it is resigned or dropped.
 #[derive(Debug)]
@@ -63,7 +66,8 @@ impl Election {
 
     /// Why the group's coordinator cannot be heard from, if it cannot.
     pub fn trouble(&self) -> Option<kafka::Error> {
-        self.standing.borrow().trouble.clone()
+        let (since, error) = self.standing.borrow().trouble.clone()?;
+        (error.needs_operator() || clock::now().since(since) > PASSING).then_some(error)
     }
 
     /// Whether a full sidecar is known to be standing by.

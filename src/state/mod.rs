@@ -11,6 +11,8 @@ mod journal;
 mod lease;
 mod overrides;
 mod record;
+#[cfg(test)]
+mod sample;
 mod store;
 mod topic;
 mod view;

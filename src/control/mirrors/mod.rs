@@ -16,7 +16,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-pub use records::{Boost, RaisedTasks};
+pub use records::{Boost, Peaks, RaisedTasks};
 
 use self::{
     bucket::{Bucket, BucketId, Claim},

@@ -31,7 +31,7 @@ pub struct RaisedTasks {
 
 /// The highest ingest on each of the last days, by days since the epoch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Peaks(BTreeMap<i64, Rate>);
+pub struct Peaks(BTreeMap<i64, Rate>);
 
 impl RaisedTasks {
     /// The `tasks.max` to put back, if the flow still has the one that flyball gave it.
