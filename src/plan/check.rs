@@ -112,7 +112,7 @@ pub fn check(
                 if (1..needed.min(step.from.len())).contains(&step.to.len()) {
                     problems.push(Problem::BelowMinInSync { replicas: step.to.len(), needed });
                 }
-                problems.extend(lost_racks(&step, cluster));
+                problems.extend(lost_racks(&step, cluster).filter(|_| problems.is_empty()));
                 draft.moves.push(step);
             }
             None => {}

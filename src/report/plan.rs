@@ -43,7 +43,7 @@ impl PlanStatus {
             remaining,
             rate,
             eta,
-            seconds_left: eta.map(|eta| eta.duration_since(at).as_secs_f64().round()),
+            seconds_left: eta.map(|eta| eta.duration_since(at).as_secs_f64().round().max(1.0)),
             deadline,
             seconds_late: progress.late_by(at).map(|late| late.as_secs_f64().ceil()),
             objective_seconds: progress.latency.map(|latency| latency.as_secs_f64()),

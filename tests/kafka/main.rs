@@ -4,6 +4,7 @@ mod controls;
 mod groups;
 mod lab;
 mod mirrors;
+mod plans;
 mod security;
 mod state;
 mod wire;

@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, IsTerminal},
-    mem,
     sync::Arc,
     thread,
     time::Duration,
@@ -22,9 +21,9 @@ use crate::{
     config::Config,
     control::Mandate,
     plan::journal::{Cancel, Plan, SCOPE, Summary},
-    report::{Reporter, Status},
+    report::{Reporter, Status, printable},
     sidecar::Sidecar,
-    state::{self, Preference, View},
+    state::{self, Candidate, Preference, View},
 };
 
 /// How often to look whether the other instance is still there.
@@ -68,16 +67,26 @@ async fn host(cluster: &Cluster, config: &Config, stop: &CancellationToken) -> R
 
 /// Returns once no instance stands for the moves scope, or that cannot be told.
 async fn vacancy(cluster: &Cluster, config: &Config) {
-    let mut announced = false;
+    let mut announced = None;
     while let Ok(roster) = cluster.store.roster(SCOPE).await {
         let Some(candidate) = roster.owner.iter().chain(&roster.standbys).next() else { return };
-        if candidate.preference == Preference::Full && !mem::replace(&mut announced, true) {
-            eprintln!("a sidecar has the plan, so this terminal may be closed");
-            if !config.time_windows.is_empty() {
-                eprintln!("warning: the sidecar's time windows apply, and not this command's");
-            }
+        if announced.replace(candidate.preference) != Some(candidate.preference) {
+            announce(candidate, config);
         }
         sleep(ROLL_CALL).await;
+    }
+}
+
+fn announce(Candidate { name, preference }: &Candidate, config: &Config) {
+    if *preference == Preference::Fallback {
+        let name = printable(name);
+        return eprintln!(
+            "the command of {name} has the plan. This one takes over if that has ended"
+        );
+    }
+    eprintln!("a sidecar has the plan, so this terminal may be closed");
+    if !config.time_windows.is_empty() {
+        eprintln!("warning: the sidecar's time windows apply, and not this command's");
     }
 }
 

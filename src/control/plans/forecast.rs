@@ -42,9 +42,7 @@ pub struct Forecast {
 impl Backlog {
     pub fn of(tasks: &[Task], cluster: &ClusterObservation) -> Self {
         let mut backlog = Self::default();
-        let going_on =
-            |task: &&Task| !task.phase.has_ended() && !matches!(task.phase, Phase::Undoing(_));
-        for task in tasks.iter().filter(going_on) {
+        for task in tasks.iter().filter(|task| task.is_going_on()) {
             let copies = task.step.adding().next().is_some();
             backlog.moves +=
                 u64::from(!copies || task.phase == Phase::Waiting || task.is_copying());
@@ -63,7 +61,7 @@ impl Backlog {
     /// The rate that finishes in `time`. A broker waits for its turn at a busier peer, so it has to
     /// go at that peer's pace when the turn comes.
     pub fn rates_for(&self, time: Duration, tasks: &[Task]) -> BTreeMap<BrokerId, Rate> {
-        let unfinished = tasks.iter().filter(|task| !task.phase.has_ended()).map(|task| &task.step);
+        let unfinished = tasks.iter().filter(|task| task.is_going_on()).map(|task| &task.step);
         let mut routes = BTreeSet::new();
         for step in unfinished {
             routes.extend(

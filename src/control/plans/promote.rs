@@ -41,8 +41,7 @@ impl Promotions {
 
         // It takes two surveys to see that a partition is not growing.
         let survey = placement.leader.and_then(|leader| tick.cluster.surveys.get(&leader));
-        let idle = survey.is_some_and(|survey| survey.at > self.began)
-            && tick.cluster.leader_replica(&step.partition).is_some_and(|replica| !replica.live);
+        let idle = !task.live && survey.is_some_and(|survey| survey.at > self.began);
         let cost = if idle { 1 } else { LIVE_COST };
         if leaders.clone().all(|broker| self.round(broker, tick).value + cost <= BUDGET) {
             leaders.for_each(|broker| self.round(broker, tick).value += cost);
@@ -62,4 +61,12 @@ impl Promotions {
         }
         round
     }
+}
+
+/// How long the live partitions among these take to switch, when every broker is calm.
+pub fn time_for<'a>(tasks: impl Iterator<Item = &'a Task>) -> Duration {
+    let live = tasks.filter(|task| task.live).map(|task| &task.step);
+    let leaders = live.flat_map(|step| step.source.iter().chain(step.to.first()).dedup());
+    let busiest = leaders.counts().into_values().max().unwrap_or_default();
+    ROUND.mul_f64(busiest as f64 * f64::from(LIVE_COST) / f64::from(BUDGET))
 }

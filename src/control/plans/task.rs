@@ -27,6 +27,8 @@ pub struct Task {
     pub phase: Phase,
     /// Whether the view shows this phase. If so, every order of an earlier phase is over.
     pub journalled: bool,
+    /// Whether something writes to the partition.
+    pub live: bool,
     /// Since when its new replicas have been in sync. A new owner starts the soak again.
     in_sync_since: Option<Moment>,
     /// Since when the cluster has not shown what the phase expects.
@@ -50,6 +52,7 @@ impl Task {
             step,
             phase,
             journalled: false,
+            live: false,
             in_sync_since: None,
             unsettled_since: None,
             seen_shifting,
@@ -236,6 +239,11 @@ impl Task {
         Reassignment { replicas, adding: self.step.adding().collect(), removing }
     }
 
+    /// Whether it is still on its way to the plan's replicas.
+    pub fn is_going_on(&self) -> bool {
+        !self.phase.has_ended() && !matches!(self.phase, Phase::Undoing(_))
+    }
+
     pub fn is_copying(&self) -> bool {
         matches!(self.phase, Phase::Starting | Phase::Copying)
     }
@@ -251,13 +259,10 @@ impl Task {
 
     /// What a new replica has still to fetch.
     pub fn left_for(&self, broker: BrokerId, cluster: &ClusterObservation) -> Bytes {
-        let size = |broker| cluster.size(&self.step.partition, broker);
+        let fetched = || cluster.size(&self.step.partition, broker);
         match self.phase {
             Phase::Waiting | Phase::Starting => self.step.size,
-            Phase::Copying => {
-                let whole = self.step.source.and_then(size).unwrap_or(self.step.size);
-                whole.saturating_sub(size(broker).unwrap_or_default())
-            }
+            Phase::Copying => self.step.size.saturating_sub(fetched().unwrap_or_default()),
             _ => Bytes::ZERO,
         }
     }
@@ -281,8 +286,11 @@ impl Task {
     pub fn refresh(&mut self, cluster: &ClusterObservation) {
         let placement = cluster.layout.value.topology.placement(&self.step.partition);
         self.step.source = placement.and_then(|placement| placement.leader).or(self.step.source);
-        if let Some(replica) = cluster.leader_replica(&self.step.partition) {
-            self.step.size = replica.size;
+        self.live = cluster.leader_replica(&self.step.partition).is_some_and(|it| it.live);
+        let size = self.step.source.and_then(|leader| cluster.size(&self.step.partition, leader));
+        // Later on the leader may be the new replica, last measured halfway through its copy.
+        if self.phase == Phase::Waiting || self.is_copying() {
+            self.step.size = size.unwrap_or(self.step.size);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The scheduler against a toy cluster, through an actuator that can skip steps and die.
 
+use fastrand::Rng;
+
 use super::*;
 use crate::{
     model::{Hold, MoveCounts, Refusal},
@@ -84,6 +86,22 @@ impl World {
         self.decide();
         self.view.apply(&self.last.batch);
         self.last.orders.iter().for_each(|order| self.cluster.carry_out(order));
+    }
+
+    /// Each step is skipped, only journalled or partly carried out, and now and then the owner dies.
+    fn stumble(&mut self, steps: usize, random: &mut Rng) {
+        for _ in 0..steps {
+            self.decide();
+            let reached = random.u8(..4);
+            if reached > 0 {
+                self.view.apply(&self.last.batch);
+            }
+            let orders = self.last.orders.iter().filter(|_| reached > 1 && random.bool());
+            orders.for_each(|order| self.cluster.carry_out(order));
+            if random.u8(..5) == 0 {
+                self.plans = Plans::new(own());
+            }
+        }
     }
 
     fn run_for(&mut self, seconds: u32) {
@@ -186,36 +204,26 @@ fn a_new_replica_leads_only_after_its_soak_and_live_leaders_change_a_few_at_a_ti
     assert!(world.finish().succeeded());
 }
 
+/// Six partitions on brokers 1, 2 and 3, to go anywhere.
+fn random_plan(random: &mut Rng) -> (World, Vec<Move>) {
+    let cluster = Cluster::new(5).with("t", 30, &[&[1, 2, 3][..]; 6]);
+    let mut moves: Vec<_> = (0..6).map(|index| cluster.step("t", index, [1, 2, 3, 4, 5])).collect();
+    for step in &mut moves {
+        random.shuffle(&mut step.to);
+        step.to.truncate(random.usize(1..=4));
+        let (broker, to) = (step.to[0], "/b".into());
+        let from = step.from.contains(&broker).then(|| "/a".into());
+        step.dirs.extend(random.bool().then_some(DirChange { broker, from, to }));
+    }
+    (World::new(cluster, &moves).amend(|plan| plan.terms.soak = TICK * 2), moves)
+}
+
 #[test]
 fn any_plan_ends_as_written_whenever_the_actuator_skips_or_dies() {
     for seed in 0..40 {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let cluster = Cluster::new(5).with("t", 30, &[&[1, 2, 3][..]; 6]);
-        let mut moves: Vec<_> = (0..6).map(|index| cluster.step("t", index, [1])).collect();
-        for step in &mut moves {
-            step.to = ids([1, 2, 3, 4, 5]);
-            random.shuffle(&mut step.to);
-            step.to.truncate(random.usize(1..=4));
-            let from = step.from.contains(&step.to[0]).then(|| "/a".into());
-            step.dirs.extend(random.bool().then(|| DirChange {
-                broker: step.to[0],
-                from,
-                to: "/b".into(),
-            }));
-        }
-        let mut world = World::new(cluster, &moves).amend(|plan| plan.terms.soak = TICK * 2);
-        for _ in 0..200 {
-            world.decide();
-            let reached = random.u8(..4);
-            if reached > 0 {
-                world.view.apply(&world.last.batch);
-            }
-            let orders = world.last.orders.iter().filter(|_| reached > 1 && random.bool());
-            orders.for_each(|order| world.cluster.carry_out(order));
-            if random.u8(..5) == 0 {
-                world.plans = Plans::new(own());
-            }
-        }
+        let random = &mut Rng::with_seed(seed);
+        let (mut world, moves) = random_plan(random);
+        world.stumble(200, random);
         assert!(world.finish().succeeded(), "seed {seed}");
         for step in moves {
             let at = &world.cluster.placements[&step.partition];
@@ -223,6 +231,23 @@ fn any_plan_ends_as_written_whenever_the_actuator_skips_or_dies() {
             let first = world.cluster.replicas[&(step.to[0], step.partition)];
             assert_eq!(first.dir, step.dirs.len(), "seed {seed}");
         }
+    }
+}
+
+#[test]
+fn a_cancel_at_any_moment_leaves_each_partition_as_it_was_or_as_planned() {
+    for seed in 0..60 {
+        let random = &mut Rng::with_seed(seed);
+        let (mut world, moves) = random_plan(random);
+        world.stumble(random.usize(..40), random);
+        world.view.apply(&world.plan.put(&Cancel { by: "bo@host".into() }));
+        world.stumble(30, random);
+        world.finish();
+        for step in moves {
+            let replicas = &world.cluster.placements[&step.partition].replicas;
+            assert!([&step.from, &step.to].contains(&replicas), "seed {seed}: {replicas:?}");
+        }
+        assert!(world.cluster.reassignments.is_empty(), "seed {seed}");
     }
 }
 

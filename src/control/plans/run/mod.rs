@@ -1,6 +1,7 @@
 //! One plan, from its records to its summary.
 
 mod ledger;
+mod report;
 mod sweep;
 
 use std::{
@@ -13,15 +14,9 @@ use itertools::Itertools;
 use ledger::Ledger;
 use sweep::Sweep;
 
-use super::{
-    PlanLimits, PlanStep, Tick,
-    admit::Admission,
-    forecast::{Backlog, Forecast},
-    promote::Promotions,
-    task::Task,
-};
+use super::{PlanStep, Tick, admit::Admission, forecast::Forecast, promote::Promotions};
 use crate::{
-    model::{BrokerId, Hold, PlanProgress},
+    model::{BrokerId, Hold, Limit},
     plan::{
         self, OwnTopics,
         journal::{Cancel, Failure, Goal, Phase, Plan, Resume, SCOPE, Summary},
@@ -30,7 +25,7 @@ use crate::{
         Fault,
         claims::{LimitClaim, ListClaim},
     },
-    units::{Bytes, Moment},
+    units::Moment,
 };
 
 /// How often the waiting moves are looked at, measured and ordered again.
@@ -39,14 +34,14 @@ const REVIEW: Duration = Duration::from_secs(5);
 const FRESH: Duration = Duration::from_secs(5);
 /// The cluster is read this often, so an earlier step would learn nothing.
 const POLL: Duration = Duration::from_millis(250);
-/// The throttles of a broker that is down cannot be put back, and are not waited for any longer.
+/// The longest that a plan waits at its end for its throttles to be put back.
 const TIDYING: Duration = Duration::from_secs(30);
-const FAILURES_LISTED: usize = 100;
 
 #[derive(Debug)]
 pub struct Run {
     plan: Arc<Plan>,
     own: OwnTopics,
+    began: Moment,
     ledger: Ledger,
     /// The waiting tasks, in the order they should start in.
     queue: Vec<usize>,
@@ -66,6 +61,7 @@ impl Run {
             ledger: Ledger::load(&plan, tick.view)?,
             plan,
             own,
+            began: tick.now,
             queue: Vec::new(),
             reviewed: None,
             targets: BTreeMap::new(),
@@ -105,7 +101,12 @@ impl Run {
             self.forecast = Forecast::default();
         }
         let retrying = tick.cluster.refusals.iter().find(|it| step.orders.contains(&it.order));
-        let hold = hold.or(retrying.map(|refusal| Hold::Retrying(refusal.cause.clone())));
+        let mut hold = hold.or(retrying.map(|refusal| Hold::Retrying(refusal.cause.clone())));
+        // The first surveys are still on their way, which is no news.
+        let starting = tick.now.since(self.began) < FRESH;
+        if hold.take_if(|hold| starting && matches!(hold, Hold::Unsurveyed(_))).is_some() {
+            step.wake_in = Some(POLL);
+        }
         self.report(&mut step, hold, tick);
         Ok(step)
     }
@@ -241,34 +242,13 @@ impl Run {
 
     /// A plan that has ended is resumed by nobody, so it lasts until its throttles are put back.
     fn is_tidying(&mut self, tick: Tick) -> bool {
-        let claimed = tick.view.all::<LimitClaim>(SCOPE).is_ok_and(|all| !all.is_empty())
+        // A broker that is down keeps its rates until an instance sees it return.
+        let reachable = |claim: &Arc<LimitClaim>| matches!(claim.limit, Limit::Throttle(broker, _) if tick.is_up(broker));
+        let claimed = tick.view.all(SCOPE).is_ok_and(|all| all.values().any(reachable))
             || tick.view.all::<ListClaim>(SCOPE).is_ok_and(|all| !all.is_empty());
         let others_moving = !tick.cluster.layout.value.reassignments.is_empty();
         let waited = tick.now.since(*self.tidying_since.get_or_insert(tick.now));
         claimed && !others_moving && waited < TIDYING
-    }
-
-    fn summarize(&self, cancel: Option<&Cancel>, stranded: usize, tick: Tick) -> Summary {
-        let tasks = &self.ledger.tasks;
-        let done = || tasks.iter().filter(|task| task.phase == Phase::Done);
-        // A drain may have found another way for a partition whose first move failed.
-        let moved: BTreeSet<_> = done().map(|task| &task.step.partition).collect();
-        let failed = tasks.iter().filter_map(|task| match &task.phase {
-            Phase::Failed(cause) if !moved.contains(&task.step.partition) => {
-                Some((task.step.partition.clone(), cause.clone()))
-            }
-            _ => None,
-        });
-        let listed = failed.clone().filter(|(_, cause)| *cause != Failure::Cancelled);
-        Summary {
-            ended: tick.wall,
-            moved: moved.len(),
-            copied: done().map(|task| task.step.bytes()).sum(),
-            not_moved: failed.count(),
-            failures: listed.take(FAILURES_LISTED).collect(),
-            cancelled_by: cancel.map(|cancel| cancel.by.clone()),
-            stranded,
-        }
     }
 
     /// Says what the active moves need of the actuator and of the rate loop.
@@ -289,39 +269,5 @@ impl Run {
         }
         let wake_in = if step.orders.is_empty() { step.wake_in } else { Some(POLL) };
         step.wake_in = wake_in.filter(|it| *it < Duration::from_secs(1)).map(|it| it.max(POLL));
-    }
-
-    fn report(&mut self, step: &mut PlanStep, hold: Option<Hold>, tick: Tick) {
-        let (tasks, Plan { id, goal, terms, by, .. }) = (&self.ledger.tasks, &*self.plan);
-        let backlog = Backlog::of(tasks, tick.cluster);
-        self.forecast.record(tick.now, &backlog);
-        let unfinished = tasks.iter().filter(|task| !task.phase.has_ended());
-        let soak = unfinished.map(|task| task.soak_left(terms.soak, tick.now)).max();
-        let soak = soak.unwrap_or_default();
-
-        let gentle = terms.deadline.filter(|deadline| deadline.gently).and_then(|deadline| {
-            let time = Duration::try_from(deadline.at.duration_since(tick.wall)).ok()?;
-            Some(backlog.rates_for(time.checked_sub(soak)?, tasks))
-        });
-        let (latency, max_rate) = (terms.latency, terms.max_rate);
-        step.limits = PlanLimits { latency, max_rate, gentle: gentle.unwrap_or_default() };
-
-        let counted = |task: &&Task| !matches!(task.phase, Phase::Failed(_) | Phase::Undoing(_));
-        let total: Bytes = tasks.iter().filter(counted).map(|task| task.step.bytes()).sum();
-        let time_left = self.forecast.time_left(tick.now, &backlog);
-        step.progress = Some(PlanProgress {
-            id: id.to_string(),
-            goal: goal.to_string(),
-            by: by.clone(),
-            moves: self.ledger.counts(),
-            copied: total.saturating_sub(backlog.bytes),
-            remaining: backlog.bytes,
-            rate: self.forecast.rate(tick.now, &backlog),
-            eta: time_left.and_then(|left| tick.wall.checked_add(left.saturating_add(soak)).ok()),
-            deadline: terms.deadline.map(|deadline| deadline.at),
-            latency: latency.into_iter().chain(tick.policy.latency).min(),
-            max_rate: max_rate.into_iter().chain(tick.policy.max_rate).min(),
-            hold,
-        });
     }
 }
