@@ -15,6 +15,8 @@
 
 use std::{collections::VecDeque, time::Duration};
 
+use itertools::Itertools;
+
 use crate::units::{Bytes, Moment, Rate, Reading};
 
 /// Eleven one-second samples, and on average half of a twelfth (`SampledStat`).
@@ -26,9 +28,12 @@ const CREDIT: Duration = Duration::from_millis(1250);
 /// Overshoot is paid back up to this much, which is more than one fetch response. The rest is
 /// forgiven, but slowly: at once, any error in the model would feed on itself.
 const DEBT: Bytes = Bytes::mib(12);
-/// How far the admitted total may stray from the ideal: some time at the wanted rate, plus the
+/// How far the admitted total may stray from the ideal: some time at the wanted rate, or the
 /// granularity of fetches.
-const TOLERANCE: (Duration, Bytes) = (Duration::from_millis(150), Bytes::mib(3));
+const TOLERANCE: (Duration, Bytes) = (Duration::from_millis(80), Bytes::mib(3));
+/// The burst that live traffic on the same fetcher thread does not notice: some time at the
+/// standing rate, or a few fetches.
+const BURST: (Duration, Bytes) = (Duration::from_millis(100), Bytes::mb(5));
 
 /// How a broker's window behaves after a pause.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +53,10 @@ pub struct Shaper {
     earlier: Option<Rate>,
     bucket: Option<Bucket>,
     published: Option<Rate>,
+    /// The rates that were wanted during the window.
+    wanted: VecDeque<Reading<Rate>>,
+    smooth: bool,
+    ramping: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +69,16 @@ struct Bucket {
 impl Shaper {
     pub fn new(start: Start) -> Self {
         let earlier = (start == Start::Full).then_some(Rate::ZERO);
-        Self { start, totals: VecDeque::new(), earlier, bucket: None, published: None }
+        Self {
+            start,
+            totals: VecDeque::new(),
+            earlier,
+            bucket: None,
+            published: None,
+            wanted: VecDeque::new(),
+            smooth: false,
+            ramping: false,
+        }
     }
 
     /// Takes over a gate that has been delivering `rate` for a while.
@@ -82,7 +100,7 @@ impl Shaper {
         let emptied = |first: &Reading<Bytes>| total.at.since(first.at) >= WINDOW;
         if self.start == Start::Short && quiet.is_some_and(|q| self.earlier.is_none() || emptied(q))
         {
-            *self = Self { published: self.published, ..Self::new(self.start) };
+            *self = Self::new(self.start);
         }
         self.totals.push_back(total);
         while self.totals.get(1).is_some_and(|next| total.at.since(next.at) > WINDOW) {
@@ -96,13 +114,50 @@ impl Shaper {
         self.bytes_in_last(span) / span
     }
 
+    /// The rate that was last wanted, if the gate is what keeps the transfer to it.
+    pub fn pressing(&self) -> Option<Rate> {
+        let (bucket, last) = self.bucket.zip(self.totals.back())?;
+        let unused = bucket.total.saturating_sub(last.value);
+        (unused < bucket.rate * (bucket.at.since(last.at) + CREDIT / 2)).then_some(bucket.rate)
+    }
+
     /// The value to publish now. It is never under `floor`, so it is safe if left forever.
     pub fn shape(&mut self, now: Moment, wanted: Rate, floor: Rate) -> Rate {
         let (ideal, window) = self.ideal(now, wanted);
-        let slack = (wanted * TOLERANCE.0 + TOLERANCE.1.min(wanted * SAMPLE)) / window;
+        let slack = (wanted * TOLERANCE.0).max(TOLERANCE.1.min(wanted * SAMPLE)) / window;
+        let mean = self.mean_wanted(now, wanted, window);
+        let standing = self.published.unwrap_or_default();
+        let (ideal, highest) = match self.smooth {
+            true => (ideal.min(mean), standing + (standing * BURST.0).max(BURST.1) / window),
+            false => (ideal, Rate::MAX),
+        };
+        self.ramping = ideal > highest;
         let tolerated = ideal.saturating_sub(slack).max(floor)..=ideal.max(floor) + slack;
         let standing = self.published.filter(|value| tolerated.contains(value));
-        *self.published.insert(standing.unwrap_or(ideal.max(floor)))
+        *self.published.insert(standing.unwrap_or(ideal.min(highest).max(floor)))
+    }
+
+    /// Whether live traffic queues behind the transfer, so that bursts cost more than pauses. A
+    /// raise comes out at once, at line rate, so raises are then small and never make up a pause.
+    pub fn set_smooth(&mut self, smooth: bool) {
+        self.smooth = smooth;
+    }
+
+    fn mean_wanted(&mut self, now: Moment, wanted: Rate, window: Duration) -> Rate {
+        self.wanted.push_back(Reading { at: now, value: wanted });
+        while self.wanted.front().is_some_and(|first| now.since(first.at) > window) {
+            self.wanted.pop_front();
+        }
+        let steps = self.wanted.iter().tuple_windows();
+        let total: Bytes = steps.map(|(from, to)| from.value * to.at.since(from.at)).sum();
+        let first = self.wanted[0];
+        let before = window.saturating_sub(now.since(first.at));
+        (total + self.earlier.unwrap_or_default().max(first.value) * before) / window
+    }
+
+    /// Whether the value has yet to climb to what the wanted rate needs.
+    pub fn is_ramping(&self) -> bool {
+        self.ramping
     }
 
     /// The exact value until the next call, and the length of the window that it divides by.

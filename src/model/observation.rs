@@ -1,6 +1,10 @@
 //! What `sense` tells `control`.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 
@@ -155,6 +159,17 @@ impl ClusterObservation {
     pub fn dir(&self, partition: &Partition, broker: BrokerId) -> Option<&str> {
         let survey = &self.surveys.get(&broker)?.value;
         Some(&survey.dirs.get(survey.replicas.get(partition)?.dir)?.path)
+    }
+
+    /// The leaders and fetcher threads through which a broker follows live partitions.
+    pub fn live_threads(&self, follower: BrokerId) -> BTreeSet<(BrokerId, u32)> {
+        let layout = &self.layout.value;
+        let replicas = self.surveys.get(&follower).into_iter().flat_map(|s| &s.value.replicas);
+        let threads = replicas.filter(|(_, replica)| replica.live).filter_map(|(partition, _)| {
+            let leader = layout.topology.placement(partition)?.leader?;
+            Some((leader, partition.fetcher_thread(layout.fetcher_threads(follower))))
+        });
+        threads.collect()
     }
 
     /// The freshest known size of a broker's replica.

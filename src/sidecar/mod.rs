@@ -151,6 +151,7 @@ impl Sidecar {
         if let Some(cluster) = observation.moves.and_then(|id| observation.clusters.get(&id)) {
             self.running = cluster.layout.value.reassignments.clone();
         }
+        tracing::trace!(headroom = ?self.decision.headroom, pacing = ?self.decision.pacing, "decided");
         self.instruct(viewed);
         self.set_tasks(&views);
         if let Some(reporter) = reporter {

@@ -5,10 +5,11 @@
 //! form on the logarithm of the rate, so one set of gains suits any link, and clamping the rate is
 //! all the anti-windup it needs.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, ops::RangeInclusive, time::Duration};
 
 use pid::Pid;
 
+use super::Load;
 use crate::{
     model::{PidTerms, Reason},
     units::Rate,
@@ -19,22 +20,33 @@ pub const CONSERVATIVE: Rate = Rate::mb_per_second(2.0);
 const LEAST: Rate = Rate::mb_per_second(0.2);
 
 /// Change in the log of the rate for each unit of error; the integral gain is for each second.
-const GAINS: PidTerms = PidTerms { p: 0.01, i: 0.03, d: 0.002 };
+const GAINS: PidTerms = PidTerms { p: 0.003, i: 0.012, d: 0.001 };
 /// The worst error that the PID sees. Anything worse is for the emergency cut.
-const WORST_ERROR: f64 = -8.0;
+const WORST_ERROR: f64 = -6.0;
 /// Errors this small move nothing.
 const DEADBAND: f64 = 0.15;
 /// The most that the log of the rate falls in a step, and rises in a step of the fast start.
-const SLEW_DOWN: f64 = 0.25;
+const SLEW_DOWN: f64 = 0.15;
 const SLEW_UP: f64 = 0.5;
 /// The fast start slows down as the burn nears this share of the setpoint.
-const FAST_UNTIL: f64 = 0.5;
-/// Between these shares of the knee, only the PID raises the rate.
-const NEAR_KNEE: std::ops::Range<f64> = 0.8..1.2;
+const FAST_UNTIL: f64 = 1.0;
+/// The fast start returns to this share of the knee at once. Beyond, it picks up as calm lasts.
+const NEAR_KNEE: f64 = 0.8;
+/// The calm steps after which it is back at full speed: at first, and after many cuts. Harm that
+/// shows late, as a full page cache does, would otherwise be done again and again.
+const CAUTION: RangeInclusive<f64> = 10.0..=300.0;
 /// The allowance leads what is really delivered by at most this factor.
 const LEAD: f64 = 1.7;
+/// Under this rate, fetches are too far apart to tell from a step's bytes whether the limit binds.
+const SPARSE: Rate = Rate::mb_per_second(8.0);
+/// A transfer's first steps set no knee: creating replicas costs latency at any rate.
+const OPENING: usize = 5;
+/// The weight of a step in the mean burn, which holds the fast start back once the budget is spent.
+const MEAN_WEIGHT: f64 = 0.05;
+/// Steps of traffic that say what is in use during a lull, when harm is not the transfer's.
+const LULL: usize = 20;
 /// What a cut leaves of the delivered rate.
-const CUT: f64 = 0.4;
+const CUT: f64 = 0.35;
 /// Steps that a rate must hold to be proven: a page cache hides disk overload for 30 to 60 s.
 const PROOF: usize = 60;
 
@@ -42,11 +54,18 @@ const PROOF: usize = 60;
 pub struct Allowance {
     pub rate: Rate,
     pub terms: PidTerms,
+    least: Rate,
+    pressing: Rate,
     pid: Pid<f64>,
     /// The position form's P and D at the last step.
     last: Option<(f64, f64)>,
     /// Live plus background bytes when latency last suffered. It outlasts the transfer.
     knee: Option<Rate>,
+    /// Steps since then.
+    calm: f64,
+    caution: f64,
+    steps_over: f64,
+    mean_spent: f64,
     /// The live bytes that the rate was last fitted to.
     ingest: Option<Rate>,
     /// What each recent step delivered, newest first.
@@ -58,18 +77,43 @@ impl Allowance {
         let mut pid = Pid::new(1.0, f64::MAX);
         pid.p(GAINS.p, f64::MAX).d(GAINS.d, f64::MAX);
         let (terms, delivered) = Default::default();
-        Self { rate: rate.max(LEAST), terms, pid, last: None, knee: None, ingest: None, delivered }
+        Self {
+            rate: rate.max(LEAST),
+            terms,
+            pid,
+            last: None,
+            least: LEAST,
+            pressing: Rate::ZERO,
+            knee: None,
+            calm: 0.0,
+            steps_over: 0.0,
+            mean_spent: 0.0,
+            caution: CAUTION.start() / 2.0,
+            ingest: None,
+            delivered,
+        }
+    }
+
+    /// Traffic is back after a pause. With no harm on record, it may begin where it is told to.
+    pub fn resume(&mut self, load: Load) {
+        if let Some(start) = load.start.filter(|_| self.knee.is_none()) {
+            self.rate = self.rate.max(start);
+        }
+        self.delivered.push_front(self.rate.min(self.recent()));
     }
 
     /// Takes in a step's traffic. Live bytes that arrive push background bytes out at once.
-    pub fn observe(&mut self, delivered: Rate, ingest: Rate) {
-        self.delivered.push_front(delivered);
+    pub fn observe(&mut self, load: Load, ingest: Rate) {
+        self.least = load.least.max(LEAST);
+        self.rate = self.rate.max(self.least);
+        self.pressing = load.pressing.min(SPARSE);
+        self.delivered.push_front(load.delivered);
         self.delivered.truncate(PROOF);
         let fitted = *self.ingest.get_or_insert(ingest);
         let noise = fitted * 0.2 + self.rate * 0.1;
         if ingest > fitted + noise {
             let rest = self.rate.saturating_sub(ingest.saturating_sub(fitted));
-            self.rate = rest.max(self.rate / 2.0).max(LEAST);
+            self.rate = rest.max(self.rate / 2.0).max(self.least);
             self.ingest = Some(ingest);
         } else if ingest + noise < fitted {
             self.ingest = Some(ingest);
@@ -79,28 +123,44 @@ impl Allowance {
     /// One step of the PID. `spent` is the burn as a share of its setpoint.
     pub fn steer(&mut self, spent: f64, elapsed: Duration) -> Reason {
         let change = self.pid_step(spent, elapsed);
-        if spent > 1.0 {
-            self.knee = Some(self.load(self.in_use()));
+        self.caution = (self.caution * 0.995).max(CAUTION.start() / 2.0);
+        if self.knee.is_some() {
+            self.mean_spent += (spent.min(1.0 - WORST_ERROR) - self.mean_spent) * MEAN_WEIGHT;
         }
-        if change < 0.0 && spent > 1.0 {
-            self.rate = (self.in_use() * change.max(-SLEW_DOWN).exp()).max(LEAST);
+        let over = spent > 1.0 + DEADBAND;
+        self.steps_over = if over { self.steps_over + 1.0 } else { 0.0 };
+        if over {
+            // Harm that lasts is likelier to be flyball's than harm that passes.
+            let change = change * self.steps_over;
+            self.note_knee(self.in_use());
+            self.rate = (self.in_use() * change.clamp(-SLEW_DOWN, 0.0).exp()).max(self.least);
             return Reason::Steering;
         }
-        let near_knee =
-            self.knee.is_some_and(|knee| NEAR_KNEE.contains(&(self.load(self.rate) / knee)));
-        let fast = if near_knee { 0.0 } else { SLEW_UP * (1.0 - spent / FAST_UNTIL) };
-        let reason = if fast > change.max(0.0) { Reason::Starting } else { Reason::Steering };
-        self.raise(change.max(fast), reason)
+        let eagerness = (1.0 - spent / FAST_UNTIL).max(0.0);
+        let unspent = (1.0 - self.mean_spent.powi(2)).max(0.0);
+        self.calm += eagerness;
+        let fast = |confidence: f64| self.rate * (SLEW_UP * eagerness * confidence).exp();
+        let fast = self.knee.map_or(fast(1.0), |knee| {
+            let known = (knee * NEAR_KNEE).saturating_sub(self.load(Rate::ZERO));
+            let caution = self.caution.max(*CAUTION.start());
+            fast(1.0).min(known).max(fast((self.calm / caution).powi(3).min(unspent)))
+        });
+        let steered = self.rate * change.max(0.0).exp();
+        let reason = if fast > steered * 1.05 { Reason::Starting } else { Reason::Steering };
+        if self.raise(fast.max(steered)) { reason } else { Reason::NotBinding }
     }
 
     /// Raises the rate as fast as it is used, for a broker with no live traffic.
     pub fn open_up(&mut self) {
-        self.raise(SLEW_UP, Reason::NoLiveTraffic);
+        self.raise(self.rate * SLEW_UP.exp());
     }
 
     pub fn cut(&mut self) {
-        self.knee = Some(self.load(self.in_use()));
-        self.rate = (self.in_use().min(self.recent()) * CUT).max(LEAST);
+        // Repeated cuts say that the last seconds were not what did the harm.
+        let steps = (self.caution as usize / 2).clamp(1, self.delivered.len().max(1));
+        self.note_knee(self.in_use().min(self.mean_of_last(steps) * 1.2));
+        self.caution = (self.caution * 2.0).min(*CAUTION.end());
+        self.rate = (self.in_use() * CUT).max(self.least);
         self.last = None;
     }
 
@@ -118,16 +178,20 @@ impl Allowance {
         self.delivered.iter().take(steps).copied().sum::<Rate>() / steps as f64
     }
 
-    fn raise(&mut self, change: f64, reason: Reason) -> Reason {
-        let mut raised = self.rate * change.exp();
-        if let Some(knee) = self.knee.filter(|&knee| self.load(self.rate) < knee * NEAR_KNEE.start)
-        {
-            raised = raised.min((knee * 0.85).saturating_sub(self.load(Rate::ZERO)));
+    fn note_knee(&mut self, background: Rate) {
+        // Harm that goes on after the rate has fallen says nothing more of where it began.
+        let fresh = self.knee.is_none() || self.calm > 1.0;
+        if fresh && (self.delivered.len() > OPENING || background > SPARSE * 2.0) {
+            (self.knee, self.calm) = (Some(self.load(background)), 0.0);
         }
+    }
+
+    /// Returns whether the allowance is what binds. If not, raising it would only wind it up.
+    fn raise(&mut self, to: Rate) -> bool {
         let ceiling = self.recent() * LEAD;
         let binding = self.rate < ceiling;
-        self.rate = raised.min(ceiling.max(self.rate)).max(LEAST);
-        if binding { reason } else { Reason::NotBinding }
+        self.rate = to.min(ceiling).max(self.rate);
+        binding
     }
 
     fn pid_step(&mut self, spent: f64, elapsed: Duration) -> f64 {
@@ -143,12 +207,12 @@ impl Allowance {
 
     /// The most delivered lately. One step alone may have caught a pause between fetches.
     fn recent(&self) -> Rate {
-        self.delivered.iter().take(3).copied().max().unwrap_or(self.rate)
+        self.delivered.iter().take(3).copied().max().unwrap_or(self.rate).max(self.pressing)
     }
 
     /// The part of the allowance that matters: lowering the rest would change nothing.
     fn in_use(&self) -> Rate {
-        self.rate.min(self.recent() * 1.1)
+        self.rate.min(self.recent().max(self.mean_of_last(LULL)) * 1.05)
     }
 
     fn load(&self, background: Rate) -> Rate {

@@ -1,12 +1,12 @@
 //! What live latency is like without flyball's traffic, and so what can be asked of flyball.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     felt::{MEMORY, Yardstick},
     lanes::Witnesses,
 };
-use crate::model::Objective;
+use crate::model::{Lane, Objective};
 
 /// A derived objective is this many times idle latency, in whole steps, and at least the minimum.
 const DERIVED_FACTOR: u32 = 5;
@@ -15,25 +15,30 @@ const DERIVED_MINIMUM: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug, Default)]
 pub struct Baseline {
-    /// The median with no background traffic to speak of.
-    latency: Option<Duration>,
+    /// Each lane's median with no background traffic to speak of. A distant or ailing follower
+    /// raises its own lane's, and excuses no other.
+    floors: BTreeMap<Lane, Duration>,
     /// The burn that backing off did not cure.
     foreign_burn: f64,
     derived: Duration,
 }
 
 impl Baseline {
-    /// Background traffic can only raise latency, so under it the baseline can only fall.
+    /// Background traffic can only raise latency, so under it a floor can only fall.
     pub fn learn(&mut self, witnesses: &Witnesses, stated: Option<Duration>, idle: bool) {
-        let Some(median) = witnesses.quantile(MEMORY, 0.5) else { return };
-        let latency = self.latency.filter(|_| !idle).map_or(median, |known| known.min(median));
-        self.latency = Some(latency);
-        let derived = latency * DERIVED_FACTOR;
-        if derived > self.derived || derived + DERIVED_STEP * 2 < self.derived {
+        let unproven = self.objective(stated).latency / 4;
+        let floors = witnesses.quantiles(MEMORY, 0.5).map(|(lane, median)| {
+            let known = self.floors.get(&lane).copied().unwrap_or(unproven);
+            (lane, if idle { median } else { known.min(median) })
+        });
+        self.floors = floors.collect();
+        let Some(&slowest) = self.floors.values().max() else { return };
+        let derived = slowest * DERIVED_FACTOR;
+        if (idle && derived > self.derived) || derived + DERIVED_STEP * 2 < self.derived {
             self.derived = DERIVED_STEP.mul_f64(derived.div_duration_f64(DERIVED_STEP).ceil());
         }
         if self.foreign_burn > 0.0 {
-            let burn = witnesses.burn(MEMORY, self.yardstick(stated));
+            let burn = self.burn(witnesses, stated, MEMORY);
             self.foreign_burn = self.foreign_burn.min(burn.unwrap_or(f64::MAX));
         }
     }
@@ -41,7 +46,7 @@ impl Baseline {
     /// Backing off for a long while did not help: what is left is not flyball's.
     pub fn blame_others(&mut self, witnesses: &Witnesses, stated: Option<Duration>) {
         self.learn(witnesses, stated, true);
-        self.foreign_burn = witnesses.burn(MEMORY / 2, self.yardstick(stated)).unwrap_or(0.0);
+        self.foreign_burn = self.burn(witnesses, stated, MEMORY / 2).unwrap_or(0.0);
     }
 
     pub fn objective(&self, stated: Option<Duration>) -> Objective {
@@ -49,11 +54,13 @@ impl Baseline {
         Objective { latency, derived: stated.is_none() }
     }
 
-    /// Where the objective is out of reach anyway, flyball holds itself to doubling the latency.
-    pub fn yardstick(&self, stated: Option<Duration>) -> Yardstick {
-        let (floor, objective) = (self.latency.unwrap_or_default(), self.objective(stated).latency);
-        let limit = if floor * 5 > objective * 4 { floor * 2 } else { objective };
-        Yardstick { floor, limit }
+    pub fn burn(
+        &self,
+        witnesses: &Witnesses,
+        stated: Option<Duration>,
+        over: Duration,
+    ) -> Option<f64> {
+        witnesses.burn(over, |lane| self.yardstick(lane, stated))
     }
 
     pub fn foreign_burn(&self) -> f64 {
@@ -62,6 +69,14 @@ impl Baseline {
 
     /// Whether the objective is missed whatever flyball does.
     pub fn is_external(&self, stated: Option<Duration>) -> bool {
-        self.foreign_burn > 1.0 || self.yardstick(stated).limit > self.objective(stated).latency
+        let excused = |&lane| self.yardstick(lane, stated).limit > self.objective(stated).latency;
+        self.foreign_burn > 1.0 || self.floors.keys().any(excused)
+    }
+
+    /// Where the objective is out of reach anyway, flyball holds itself to doubling the latency.
+    fn yardstick(&self, lane: Lane, stated: Option<Duration>) -> Yardstick {
+        let floor = self.floors.get(&lane).copied().unwrap_or_default();
+        let objective = self.objective(stated).latency;
+        Yardstick { floor, limit: if floor * 5 > objective * 4 { floor * 2 } else { objective } }
     }
 }

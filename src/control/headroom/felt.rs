@@ -25,7 +25,7 @@ const FAILURE: Duration = Duration::from_secs(30);
 pub const MEMORY: Duration = Duration::from_secs(20);
 /// A delay that uses a share x of the room under the objective counts as x to this power of a
 /// miss. Real misses are too rare to count in time; near misses are not.
-const NEAR_MISS_POWER: i32 = 6;
+const NEAR_MISS_POWER: i32 = 14;
 
 /// What counts as slow.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -120,11 +120,16 @@ impl Felt {
     fn bridge(&mut self, sent: Moment) {
         let Some((answered, &quick)) = self.answered.zip(self.pipeline.back()) else { return };
         let pause = sent.since(answered);
-        if pause > BACK_TO_BACK {
-            (1..DEPTH).for_each(|_| self.serve(sent, quick));
-            let rest = pause.saturating_sub(quick * (DEPTH as u32 - 1));
-            self.push(sent, rest.min(MEMORY), quick * DEPTH as u32 - quick / 2);
+        if pause <= BACK_TO_BACK {
+            return;
         }
+        let mut rest = pause.min(MEMORY);
+        if self.pipeline.iter().any(|&service| service > quick * 2) {
+            (1..DEPTH).for_each(|_| self.serve(sent, quick));
+            rest = rest.saturating_sub(quick * (DEPTH as u32 - 1));
+        }
+        self.pipeline = [quick; DEPTH - 1].into();
+        self.push(sent, rest, quick * DEPTH as u32 - quick / 2);
     }
 
     fn serve(&mut self, at: Moment, service: Duration) {
@@ -149,4 +154,57 @@ fn mean_miss(least: f64, most: f64) -> f64 {
     let power = NEAR_MISS_POWER + 1;
     let integral = |x: f64| x.min(1.0).powi(power) / f64::from(power) + (x - 1.0).max(0.0);
     (integral(most) - integral(least)) / (most - least)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const YARDSTICK: Yardstick = Yardstick { floor: Duration::ZERO, limit: ms(100) };
+
+    const fn ms(millis: u64) -> Duration {
+        Duration::from_millis(millis)
+    }
+
+    /// Ten seconds of 1 ms requests every 50 ms, with one run of slower ones in the middle.
+    fn with_run(run: &[u64]) -> (Felt, Moment) {
+        let (mut felt, mut now) = (Felt::default(), Moment::default());
+        let quick = std::iter::repeat_n((1, 49), 100);
+        for (took, pause) in quick.clone().chain(run.iter().map(|&took| (took, 0))).chain(quick) {
+            felt.record(Timing { sent: now, took: ms(took), outcome: Outcome::Acknowledged });
+            now = now + ms(took + pause);
+        }
+        (felt, now)
+    }
+
+    fn slow_seconds(run: &[u64]) -> f64 {
+        let (felt, now) = with_run(run);
+        felt.slow_share(now, MEMORY, YARDSTICK).unwrap() * now.0.as_secs_f64()
+    }
+
+    #[test]
+    fn a_run_of_requests_that_each_meet_the_objective_misses_it_for_a_busy_producer() {
+        assert!((0.85..1.05).contains(&slow_seconds(&[25; 40])), "{}", slow_seconds(&[25; 40]));
+        let (felt, now) = with_run(&[25; 40]);
+        assert_eq!(felt.quantile(now, MEMORY, 0.99), Some(ms(275) / 2));
+        assert_eq!(felt.quantile(now, MEMORY, 0.5), Some(ms(11) / 2));
+    }
+
+    #[test]
+    fn one_such_request_alone_counts_for_next_to_nothing() {
+        assert!(slow_seconds(&[25]) < 0.001);
+    }
+
+    #[test]
+    fn a_stall_counts_once_however_often_it_is_reported() {
+        let (mut felt, sent) = with_run(&[]);
+        for (took, outcome) in
+            [(900, Outcome::Pending), (1500, Outcome::Pending), (2000, Outcome::Failed)]
+        {
+            felt.record(Timing { sent, took: ms(took), outcome });
+            let now = sent + ms(took);
+            let slow = felt.slow_share(now, MEMORY, YARDSTICK).unwrap() * now.0.as_secs_f64();
+            assert!((slow - ms(took).as_secs_f64()).abs() < 0.1, "{slow} s after {took} ms");
+        }
+    }
 }

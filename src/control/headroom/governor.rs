@@ -15,9 +15,10 @@ use crate::{
 
 const STEP: Duration = Duration::from_millis(950);
 /// The burn to steer to. The rest of the budget is for the start, for surprises and probe error.
-const SETPOINT: f64 = 0.6;
-/// A burn this high over one step is an emergency.
-const EMERGENCY: f64 = 12.0;
+const SETPOINT: f64 = 0.8;
+/// A burn this high, for this long, is an emergency.
+const EMERGENCY: f64 = 8.0;
+const ALARM: Duration = Duration::from_millis(950);
 /// Requests answered this soon after a cut were slowed before it.
 const SETTLING: Duration = Duration::from_millis(700);
 /// A brake that stays on cuts again this often.
@@ -54,6 +55,10 @@ pub enum Live {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Load {
     pub delivered: Rate,
+    /// What gates that bind are set to deliver. At a low rate, seconds pass between two fetches.
+    pub pressing: Rate,
+    /// An allowance under this would slow nothing further.
+    pub least: Rate,
     /// Whether any of it flows into the broker.
     pub inbound: bool,
     /// Where to start if nothing has been learnt yet.
@@ -65,8 +70,11 @@ pub struct Governor {
     baseline: Baseline,
     allowance: Option<Allowance>,
     stepped: Option<Moment>,
-    loaded: Moment,
+    learnt: Moment,
+    loaded: Option<Moment>,
     cut: Option<Moment>,
+    /// Since when the burn has been at the level of an emergency.
+    alarmed: Option<Moment>,
     /// When signals were last whole.
     sighted: Moment,
     /// When the objective was last met, or there was still traffic to back off.
@@ -79,10 +87,9 @@ impl Governor {
         let now = signals.now;
         let elapsed = self.stepped.map_or(STEP, |stepped| now.since(stepped));
         let began = signals.load.is_some() && self.reason() == Reason::Idle;
+        self.watch_for_emergency(signals);
         match &self.report {
-            Some(report) if elapsed < STEP && !began && !self.in_emergency(signals) => {
-                report.clone()
-            }
+            Some(report) if elapsed < STEP && !began && !self.in_emergency(now) => report.clone(),
             _ => {
                 self.stepped = Some(now);
                 let reason = self.step(signals, began, elapsed.min(STEP * 2));
@@ -95,30 +102,37 @@ impl Governor {
     fn step(&mut self, signals: &Signals, began: bool, elapsed: Duration) -> Reason {
         let Signals { now, stated, witnesses, .. } = signals;
         let now = *now;
-        self.baseline.learn(witnesses, *stated, now.since(self.loaded) > MEMORY);
+        if signals.load.is_none() || now.since(self.learnt) > STALE {
+            let rested = self.loaded.is_none_or(|loaded| now.since(loaded) > MEMORY);
+            self.baseline.learn(witnesses, *stated, rested && signals.load.is_none());
+            self.learnt = now;
+        }
         let Some(load) = signals.load else {
-            self.allowance.take_if(|_| now.since(self.loaded) > RECALL);
+            self.allowance.take_if(|_| self.loaded.is_none_or(|at| now.since(at) > RECALL));
             return Reason::Idle;
         };
-        self.loaded = now;
+        self.loaded = Some(now);
         if began || self.allowance.is_none() {
+            (self.sighted, self.hopeful) = (now, now);
             // A transfer may have run unthrottled until now, which says nothing of the allowance.
-            (self.sighted, self.hopeful, self.cut) = (now, now, Some(now));
+            self.cut = Some(now + SETTLING).filter(|_| load.inbound || self.allowance.is_none());
             let start = load.start.unwrap_or(CONSERVATIVE);
-            self.allowance.get_or_insert_with(|| Allowance::starting_at(start));
+            self.allowance.get_or_insert_with(|| Allowance::starting_at(start)).resume(load);
             return Reason::Starting;
         }
-        let emergency = self.in_emergency(signals);
+        let emergency = self.in_emergency(now);
         let spent = self.burn_since_cut(signals, elapsed).map(|burn| burn / self.setpoint());
         let excused = self.seek_blame(signals, load);
         let since_cut = self.cut.map_or(Duration::MAX, |cut| now.since(cut));
         let standing = self.reason();
         let allowance = self.allowance.as_mut().expect("set when the load began");
-        allowance.observe(load.delivered, signals.ingest);
+        allowance.observe(load, signals.ingest);
 
         let urgent = emergency.then_some(Reason::Emergency);
         if let Some(reason) = urgent.or(signals.brake.clone()) {
-            if emergency || since_cut > BRAKE_INTERVAL || (reason != standing && since_cut > STALE)
+            if emergency
+                || since_cut > BRAKE_INTERVAL
+                || (reason != standing && since_cut > STEP * 2)
             {
                 allowance.cut();
                 self.cut = Some(now);
@@ -148,7 +162,7 @@ impl Governor {
 
     /// Whether the objective is missed for reasons that backing off has been shown not to cure.
     fn seek_blame(&mut self, signals: &Signals, load: Load) -> bool {
-        let burn = signals.witnesses.burn(MEMORY / 2, self.baseline.yardstick(signals.stated));
+        let burn = self.burn(signals, MEMORY / 2);
         let cornered = self.allowance.as_ref().is_some_and(|allowed| allowed.rate <= BACKED_OFF)
             && (load.delivered <= BACKED_OFF || self.mean_delivered() <= BACKED_OFF);
         if !cornered || burn.is_none_or(|burn| burn <= self.setpoint()) {
@@ -160,18 +174,26 @@ impl Governor {
         self.baseline.is_external(signals.stated)
     }
 
-    fn in_emergency(&self, signals: &Signals) -> bool {
-        let settled = self.cut.is_none_or(|cut| signals.now.since(cut) > SETTLING + STEP / 2);
+    /// One pause of a broker is no emergency: a cut would not mend it, and would echo.
+    fn watch_for_emergency(&mut self, signals: &Signals) {
         let limit = EMERGENCY + 4.0 * self.baseline.foreign_burn();
-        signals.load.is_some()
+        let burning = signals.load.is_some()
             && signals.live != Live::Absent
-            && settled
-            && self.burn_since_cut(signals, STEP).is_some_and(|burn| burn > limit)
+            && self.burn_since_cut(signals, ALARM / 2).is_some_and(|burn| burn > limit);
+        self.alarmed = burning.then(|| self.alarmed.unwrap_or(signals.now));
+    }
+
+    fn in_emergency(&self, now: Moment) -> bool {
+        self.alarmed.is_some_and(|since| now.since(since) >= ALARM)
     }
 
     fn burn_since_cut(&self, signals: &Signals, over: Duration) -> Option<f64> {
         let over = self.cut.map_or(over, |cut| over.min(signals.now.since(cut + SETTLING)));
-        signals.witnesses.burn(over, self.baseline.yardstick(signals.stated))
+        self.burn(signals, over)
+    }
+
+    fn burn(&self, signals: &Signals, over: Duration) -> Option<f64> {
+        self.baseline.burn(&signals.witnesses, signals.stated, over)
     }
 
     fn setpoint(&self) -> f64 {
@@ -188,11 +210,10 @@ impl Governor {
 
     fn describe(&self, signals: &Signals, reason: Reason) -> Headroom {
         let allowance = self.allowance.as_ref();
-        let yardstick = self.baseline.yardstick(signals.stated);
         Headroom {
             objective: self.baseline.objective(signals.stated),
-            latency: signals.witnesses.quantile(MEMORY / 2, 0.99),
-            burn: signals.witnesses.burn(STALE, yardstick).unwrap_or(0.0),
+            latency: signals.witnesses.quantiles(STALE, 0.99).map(|(_, p99)| p99).max(),
+            burn: self.burn(signals, STALE).unwrap_or(0.0),
             allowance: allowance.map_or(CONSERVATIVE, |allowance| allowance.rate),
             proven: allowance.map_or(CONSERVATIVE, Allowance::proven),
             delivered: signals.load.map_or(Rate::ZERO, |load| load.delivered),

@@ -52,10 +52,10 @@ impl<'a> Witnesses<'a> {
 
     /// How fast the budget of slow requests was spent in the last while: 1 uses it exactly.
     /// A producer has a connection to each leader, which is as slow as its slowest follower.
-    pub fn burn(&self, over: Duration, yardstick: Yardstick) -> Option<f64> {
+    pub fn burn(&self, over: Duration, yardstick: impl Fn(Lane) -> Yardstick) -> Option<f64> {
         let mut by_leader = BTreeMap::<BrokerId, f64>::new();
         for (lane, felt) in &self.lanes {
-            if let Some(share) = felt.slow_share(self.now, over, yardstick) {
+            if let Some(share) = felt.slow_share(self.now, over, yardstick(*lane)) {
                 let worst = by_leader.entry(lane.leader).or_default();
                 *worst = worst.max(share);
             }
@@ -64,8 +64,10 @@ impl<'a> Witnesses<'a> {
         (leaders > 0.0).then(|| by_leader.values().sum::<f64>() / leaders / BUDGET)
     }
 
-    /// The quantile of the slowest lane.
-    pub fn quantile(&self, over: Duration, quantile: f64) -> Option<Duration> {
-        self.lanes.iter().filter_map(|(_, felt)| felt.quantile(self.now, over, quantile)).max()
+    pub fn quantiles(&self, over: Duration, share: f64) -> impl Iterator<Item = (Lane, Duration)> {
+        let quantile = move |(lane, felt): &(Lane, &Felt)| {
+            Some((*lane, felt.quantile(self.now, over, share)?))
+        };
+        self.lanes.iter().filter_map(quantile)
     }
 }

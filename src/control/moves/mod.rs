@@ -24,6 +24,8 @@ use self::{
     traffic::Traffic,
     transfer::Move,
 };
+use itertools::Itertools;
+
 pub use self::{pace::Bounds, transfer::Agenda};
 use super::{
     headroom::{CONSERVATIVE, Load},
@@ -85,6 +87,7 @@ impl Moves {
         policy: &Policy,
     ) -> Workload {
         let mut moves = transfer::governed(cluster, agenda, &self.probe);
+        transfer::mark_shared_threads(cluster, &mut moves);
         if policy.park {
             let room = |broker| self.rooms.get(&broker).copied().unwrap_or_default();
             self.parking.park(cluster, &mut moves, room);
@@ -95,7 +98,7 @@ impl Moves {
         let found = &cluster.layout.value.throttles;
         self.standing.watch(now, found, &traffic);
         for (&broker, traffic) in &traffic {
-            let station = self.stations.entry(broker).or_default();
+            let station = self.stations.entry(broker).or_insert_with(|| Station::new(now));
             if station.adoption.is_none() {
                 let adoption =
                     adoption(now, broker, traffic, &moves, found, &self.standing, &self.arrivals);
@@ -106,18 +109,31 @@ impl Moves {
             station.adoption.take_if(|_| !traffic.contains_key(&broker));
             station.record(now, broker, cluster);
         }
-        let active = traffic.iter().filter(|(_, traffic)| traffic.is_active());
-        let loads = active.map(|(&broker, traffic)| (broker, self.load(broker, traffic))).collect();
+        let receivers = traffic.iter().filter(|(_, traffic)| traffic.receives());
+        let loaded =
+            receivers.flat_map(|(&to, traffic)| traffic.shares().map(|(from, _)| from).chain([to]));
+        let loads = loaded.unique().map(|broker| (broker, self.load(broker, &traffic))).collect();
         Workload { now, moves, traffic, loads }
     }
 
-    fn load(&self, broker: BrokerId, traffic: &Traffic) -> Load {
-        let station = &self.stations[&broker];
+    fn load(&self, broker: BrokerId, all: &BTreeMap<BrokerId, Traffic>) -> Load {
+        let (station, traffic) = (&self.stations[&broker], &all[&broker]);
+        let pressing =
+            |to: &BrokerId| self.stations[to].pressing().filter(|_| !all[to].sources.is_empty());
+        let outbound = traffic.destinations.keys().filter_map(|to| {
+            let (_, share) = all[to].shares().find(|&(source, _)| source == broker)?;
+            Some(pressing(to)? * share)
+        });
         // A source that joins a transfer under way would otherwise set it back to the start.
         let peers = traffic.destinations.keys().filter_map(|peer| self.rooms.get(peer));
-        let joining = peers.map(|room| room.allowed).max().filter(|&rate| rate > CONSERVATIVE);
+        let joining = peers
+            .map(|room| room.allowed.min(room.delivered * 1.5))
+            .max()
+            .filter(|&rate| rate > CONSERVATIVE);
         Load {
             delivered: station.delivered(TICK),
+            pressing: outbound.chain(pressing(&broker)).sum(),
+            least: traffic::LEAST_GAIN,
             inbound: traffic.receives(),
             start: station.adoption.as_ref().and_then(|adoption| adoption.in_force).max(joining),
         }

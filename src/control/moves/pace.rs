@@ -161,9 +161,12 @@ impl Moves {
         reason: Reason,
     ) -> Pacing {
         let traffic @ &Traffic { copying, parked, remaining, .. } = &workload.traffic[&broker];
+        let mut gates = traffic.destinations.keys().chain([&broker]);
+        let steady = reason != Reason::Starting
+            && !gates.any(|to| self.stations[to].is_ramping(workload.now));
         let station = self.stations.get_mut(&broker).expect("observed at this tick");
         let delivered = station.delivered(SMOOTHED);
-        let usage = Usage { copying, allowed, delivered, burn: headroom.burn };
+        let usage = Usage { copying, allowed, delivered, burn: headroom.burn, steady };
         station.window.adjust(workload.now, &usage);
         let window = station.window.size;
         let floor = Gate::ALL.into_iter().map(|gate| traffic.floor(gate)).max().unwrap_or_default();

@@ -47,9 +47,9 @@ impl Parking {
         let was_released = std::mem::take(&mut self.released);
         let mut filled = BTreeMap::<BrokerId, f64>::new();
         let submitted = moves.iter_mut().filter(|moving| moving.stage == Stage::Copying);
-        for moving in submitted
-            .sorted_by_key(|moving| (may_wait(moving), !was_released.contains(&moving.partition)))
-        {
+        for moving in submitted.sorted_by_key(|moving| {
+            (may_wait(moving), !was_released.contains(&moving.partition), moving.shares_thread)
+        }) {
             let place = place(moving, &room);
             let fits = |broker| {
                 let filled = filled.get(&broker).copied().unwrap_or(0.0);

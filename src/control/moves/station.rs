@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::{traffic::Traffic, window::Window};
 use crate::{
-    control::gate::{Shaper, Start},
+    control::gate::{Shaper, Start, WINDOW},
     model::{BrokerId, ClusterObservation, Earlier, Gate},
     units::{Bytes, Moment, Rate, Reading},
 };
@@ -14,6 +14,8 @@ const TAKING_HOLD: Duration = Duration::from_millis(600);
 /// The leader gate is a backstop at this multiple of what the follower gates let through, give or
 /// take, so that it seldom has to be rewritten.
 const BACKSTOP: std::ops::Range<f64> = 1.5..8.0;
+/// Copies faster than this leave enough in the window to hurt when it comes back.
+const BURSTY: Rate = Rate::mb_per_second(30.0);
 /// The slack at a leader gate that has to pace, as the follower gates should bind first.
 const LEADER_SLACK: f64 = 1.25;
 
@@ -23,6 +25,8 @@ pub struct Station {
     backstop: Rate,
     /// Until then, bytes come in that the follower gate does not count.
     unthrottled_until: Moment,
+    shares_thread: bool,
+    rest_until: Moment,
     pub window: Window,
     /// Set while the broker takes part in a move.
     pub adoption: Option<Adoption>,
@@ -38,20 +42,20 @@ pub struct Adoption {
     pub submitted: Option<Rate>,
 }
 
-impl Default for Station {
-    fn default() -> Self {
+impl Station {
+    pub fn new(now: Moment) -> Self {
         let start = |gate| if gate == Gate::Leader { Start::Full } else { Start::Short };
         Self {
             shapers: Gate::ALL.map(|gate| (gate, Shaper::new(start(gate)))).into(),
             backstop: Rate::ZERO,
             unthrottled_until: Moment::default(),
-            window: Window::default(),
+            shares_thread: true,
+            rest_until: now,
+            window: Window::new(now),
             adoption: None,
         }
     }
-}
 
-impl Station {
     /// `under_way` says that the copies began before flyball was watching.
     pub fn adopt(&mut self, now: Moment, adoption: Adoption, traffic: &Traffic, under_way: bool) {
         match adoption.in_force {
@@ -83,11 +87,23 @@ impl Station {
         self.shapers.values().map(|shaper| shaper.delivered(over)).sum()
     }
 
+    /// The rate that the follower gate holds incoming copies to, if it does.
+    pub fn pressing(&self) -> Option<Rate> {
+        self.shapers[&Gate::Follower].pressing()
+    }
+
+    pub fn is_ramping(&self, now: Moment) -> bool {
+        now < self.rest_until || self.shapers[&Gate::Follower].is_ramping()
+    }
+
     /// The value that lets `wanted` through a gate.
     pub fn value(&mut self, now: Moment, gate: Gate, wanted: Rate, traffic: &Traffic) -> Rate {
         let floor = traffic.floor(gate);
         if gate == Gate::Follower && traffic.sources.is_empty() {
             self.shaper(gate).forfeit();
+        }
+        if gate == Gate::Follower && self.is_resting(now, traffic) {
+            return floor;
         }
         match gate {
             // Follower gates alone cannot keep several destinations from ganging up on a source.
@@ -104,6 +120,22 @@ impl Station {
             }
             Gate::Follower | Gate::LogDir => self.shaper(gate).shape(now, wanted, floor),
         }
+    }
+
+    /// A fast copy on a thread of its own leaves seconds in the window that would come back as
+    /// bursts. Before a copy that live partitions wait behind, the window is left to empty.
+    fn is_resting(&mut self, now: Moment, traffic: &Traffic) -> bool {
+        let was_shared = std::mem::replace(&mut self.shares_thread, traffic.shares_thread);
+        let fast = self.shaper(Gate::Follower).delivered(WINDOW) > BURSTY;
+        if traffic.shares_thread && !was_shared && fast && !traffic.is_written() {
+            self.rest_until = now + WINDOW + TAKING_HOLD;
+        }
+        let resting = now < self.rest_until;
+        if resting {
+            *self.shaper(Gate::Follower) = Shaper::new(Start::Short);
+        }
+        self.shaper(Gate::Follower).set_smooth(traffic.shares_thread);
+        resting
     }
 
     fn shaper(&mut self, gate: Gate) -> &mut Shaper {

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// What a copy gains on its partition's ingest at the least, so that it ends.
-const LEAST_GAIN: Rate = Rate::mb_per_second(1.001);
+pub const LEAST_GAIN: Rate = Rate::mb_per_second(1.001);
 /// Ingest is an estimate, and varies.
 const INGEST_MARGIN: f64 = 1.1;
 
@@ -27,6 +27,8 @@ pub struct Traffic {
     pub destinations: BTreeMap<BrokerId, bool>,
     /// Whether it holds or is to hold a partition whose move has been submitted.
     pub committed: bool,
+    /// Whether live partitions wait behind a copy into this broker, or behind its next.
+    pub shares_thread: bool,
     pub copying: usize,
     pub parked: usize,
     /// Whether moves that it leads are parked behind its leader gate.
@@ -54,6 +56,11 @@ impl Traffic {
 
     pub fn receives(&self) -> bool {
         self.gates.contains_key(&Gate::Follower) || self.gates.contains_key(&Gate::LogDir)
+    }
+
+    /// Whether a partition that is being copied in takes writes.
+    pub fn is_written(&self) -> bool {
+        self.gates.get(&Gate::Follower).is_some_and(|&ingest| ingest > Rate::ZERO)
     }
 
     /// How many brokers it is feeding now.
@@ -119,9 +126,13 @@ fn tally_move(brokers: &mut BTreeMap<BrokerId, Traffic>, moving: &Move) {
         destination.count(moving, left);
         let Some(from) = moving.source else { continue };
         if running {
+            // A running copy outranks one that is only next.
+            destination.shares_thread &= !destination.sources.is_empty();
+            destination.shares_thread |= moving.shares_thread;
             *destination.sources.entry(from).or_default() += 1;
-        } else {
-            destination.next_source.get_or_insert(from);
+        } else if destination.next_source.is_none() {
+            destination.next_source = Some(from);
+            destination.shares_thread |= moving.shares_thread && destination.sources.is_empty();
         }
         let source = brokers.entry(from).or_default();
         *source.gates.entry(Gate::Leader).or_default() += ingest;

@@ -35,6 +35,8 @@ pub struct Move {
     pub ingest: Rate,
     /// Whether anything writes to it.
     pub live: bool,
+    /// Whether a destination fetches it on a thread that also fetches live partitions.
+    pub shares_thread: bool,
     /// The adding replicas that are not in sync yet, and what each has left, if that is known.
     pub destinations: BTreeMap<BrokerId, Option<Bytes>>,
     /// The in-sync followers that the source feeds besides.
@@ -84,6 +86,7 @@ impl Move {
             adding: reassignment.adding.clone(),
             whole: reassignment.originals().all(|broker| placement.in_sync.contains(&broker)),
             own,
+            shares_thread: false,
             stage,
             source: placement.leader,
             ingest: cluster.ingest(partition),
@@ -97,6 +100,7 @@ impl Move {
     /// A move with nothing left to copy. It only has throttles on `brokers` to clean up.
     pub fn over(partition: Partition, brokers: Vec<BrokerId>) -> Self {
         Self {
+            shares_thread: false,
             partition,
             originals: Vec::new(),
             adding: brokers,
@@ -123,5 +127,18 @@ impl Move {
     /// The brokers between which bytes flow.
     pub fn ends(&self) -> impl Iterator<Item = BrokerId> {
         self.source.into_iter().chain(self.destinations.keys().copied())
+    }
+}
+
+/// Notes which moves hold up live partitions at their destination.
+pub fn mark_shared_threads(cluster: &ClusterObservation, moves: &mut [Move]) {
+    let layout = &cluster.layout.value;
+    let mut live = BTreeMap::new();
+    for moving in moves {
+        moving.shares_thread = moving.destinations.keys().any(|&to| {
+            let thread = moving.partition.fetcher_thread(layout.fetcher_threads(to));
+            let threads = live.entry(to).or_insert_with(|| cluster.live_threads(to));
+            moving.source.is_some_and(|source| threads.contains(&(source, thread)))
+        });
     }
 }

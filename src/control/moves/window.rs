@@ -14,6 +14,8 @@ const TRIAL: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Delivering less than this share of the allowed rate means that something else is the limit.
 const STARVED: f64 = 0.75;
+/// One partition delivers this much even over a 200 ms round trip.
+const WORTH_WIDENING: Rate = Rate::mb_per_second(5.0);
 /// The gain that pays for a wider window.
 const PAYS: f64 = 1.12;
 /// Burns under which it may widen, and over which it narrows.
@@ -41,15 +43,15 @@ pub struct Usage {
     /// Over the last few seconds.
     pub delivered: Rate,
     pub burn: f64,
-}
-
-impl Default for Window {
-    fn default() -> Self {
-        Self { size: 1, since: Moment::default(), trial: None, rest_until: Moment::default() }
-    }
+    /// Whether the allowed rate has stopped climbing, so that delivery has had time to follow.
+    pub steady: bool,
 }
 
 impl Window {
+    pub fn new(now: Moment) -> Self {
+        Self { size: 1, since: now, trial: None, rest_until: now }
+    }
+
     pub fn adjust(&mut self, now: Moment, usage: &Usage) {
         let judged = now.since(self.since) >= TRIAL;
         if let Some(trial) = self.trial {
@@ -60,7 +62,10 @@ impl Window {
             }
             return;
         }
-        let starved = usage.copying >= self.size && usage.delivered < usage.allowed * STARVED;
+        let starved = usage.copying >= self.size
+            && usage.steady
+            && usage.allowed > WORTH_WIDENING
+            && usage.delivered < usage.allowed * STARVED;
         if usage.burn > HURTING && self.size > 1 && judged {
             self.narrow(now, self.size * 2 / 3);
         } else if usage.burn > HURTING && self.size > 1 {

@@ -46,6 +46,7 @@ pub async fn probe(
             Err(error) => Err(error),
         };
         let took = clock::now().since(sent);
+        tracing::trace!(?lane, ?took, ?result, "probed");
         let outcome = match &result {
             Ok(()) => warm.then_some(Outcome::Acknowledged),
             Err(error) => live_traffic_suffers(error).then_some(Outcome::Failed),

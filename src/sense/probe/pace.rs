@@ -7,7 +7,7 @@ use std::time::Duration;
 
 /// A request is slow at this multiple of the lane's usual time, and never under the minimum.
 const SLOW_FACTOR: u32 = 2;
-const SLOW_MINIMUM: Duration = Duration::from_millis(4);
+const SLOW_MINIMUM: Duration = Duration::from_millis(6);
 /// These steps settle where a quarter of the requests are quicker than the usual time.
 const STEP_UP: f64 = 1.002;
 const STEP_DOWN: f64 = 0.994;

@@ -11,8 +11,8 @@ use crate::model::{BrokerId, ClusterObservation, Lane, Layout};
 
 /// The pause after a quick request: on a lane that shares a fetcher thread with a copy, on the
 /// other lanes of a busy broker, and on a broker that is only kept an eye on.
-const SHARED: Duration = Duration::from_millis(40);
-const NEARBY: Duration = Duration::from_millis(100);
+const SHARED: Duration = Duration::from_millis(50);
+const NEARBY: Duration = Duration::from_millis(200);
 const IDLE: Duration = Duration::from_secs(2);
 /// The lanes that a busy broker leads, and those it follows, that are probed besides shared ones.
 const WITNESSES: usize = 3;

@@ -127,3 +127,86 @@ impl Pool<'_> {
         (0..).map(|index| Partition::new(self.topic.clone(), index)).zip(self.placements())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::model::Topology;
+
+    fn path(leader: i32, follower: i32, thread: u32) -> Path {
+        Path { lane: Lane { leader: BrokerId(leader), follower: Some(BrokerId(follower)) }, thread }
+    }
+
+    fn brokers(ids: impl IntoIterator<Item = i32>) -> BTreeSet<BrokerId> {
+        ids.into_iter().map(BrokerId).collect()
+    }
+
+    /// Arranges the pool as Kafka would carry that out, with four fetcher threads everywhere.
+    fn arranged(
+        layout: &mut Layout,
+        wanted: &[Path],
+        hosts: &BTreeSet<BrokerId>,
+    ) -> BTreeSet<Path> {
+        let topic = Topic::from("probe");
+        let topology = Arc::make_mut(&mut layout.topology);
+        topology.brokers = hosts.iter().map(|&id| (id, Default::default())).collect();
+        layout.fetcher_threads = Arc::new(hosts.iter().map(|&id| (id, 4)).collect());
+        let pool = Pool { topic: &topic, layout };
+        let Changes { add, reassign, .. } = pool.arrange(wanted, hosts);
+        let kept =
+            pool.slots().map(|(slot, now)| reassign.get(&slot).unwrap_or(&now.replicas).clone());
+        let placements = kept.chain(add).map(|replicas| Placement {
+            leader: Some(replicas[0]),
+            in_sync: replicas.clone(),
+            replicas,
+        });
+        let topics = [(topic.clone(), placements.collect())].into();
+        layout.topology = Arc::new(Topology { topics, ..(*layout.topology).clone() });
+        let pool = Pool { topic: &topic, layout };
+        assert!(pool.placements().len() <= MOST_PARTITIONS);
+        assert!(pool.placements().iter().flat_map(|p| &p.replicas).all(|id| hosts.contains(id)));
+        pool.ready().map(|(path, _)| path).collect()
+    }
+
+    #[test]
+    fn any_few_paths_are_covered_and_the_pool_stays_small() {
+        let (mut layout, hosts) = (Layout::default(), brokers(0..40));
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let mut any = |_| path(random.i32(0..20), random.i32(20..40), random.u32(0..4));
+            let wanted =
+                (0..10).map(&mut any).unique_by(|p| (p.lane.leader, p.lane.follower)).collect_vec();
+            let ready = arranged(&mut layout, &wanted, &hosts);
+            assert!(wanted.iter().all(|path| ready.contains(path)));
+            let pool = Pool { topic: &"probe".into(), layout: &layout };
+            assert_eq!(pool.arrange(&wanted, &hosts), Changes::default());
+            assert!(pool.placements().len() <= 2 * ROOMY);
+        }
+    }
+
+    #[test]
+    fn too_many_paths_fill_the_pool_with_the_most_needed() {
+        let pairs = (0..20).cartesian_product(20..40).cartesian_product(0..4);
+        let wanted =
+            pairs.map(|((leader, follower), thread)| path(leader, follower, thread)).collect_vec();
+        let ready = arranged(&mut Layout::default(), &wanted, &brokers(0..40));
+        assert!(wanted[..MOST_PARTITIONS].iter().all(|path| ready.contains(path)));
+    }
+
+    #[test]
+    fn the_pool_follows_brokers_as_they_come_and_go() {
+        let mut layout = Layout::default();
+        arranged(&mut layout, &[], &brokers([1]));
+        assert!(
+            arranged(&mut layout, &[path(1, 2, 3)], &brokers([1, 2])).iter().all(|p| p
+                .lane
+                .leader
+                .0
+                == 1)
+        );
+        assert!(arranged(&mut layout, &[path(1, 2, 3)], &brokers([1, 2])).contains(&path(1, 2, 3)));
+        assert!(arranged(&mut layout, &[path(3, 1, 0)], &brokers([1, 3])).contains(&path(3, 1, 0)));
+    }
+}

@@ -18,8 +18,10 @@ const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/java");
 const JVM_OPTIONS: &[&str] = &[
     "-Xms256m",
     "-Xmx768m",
-    "-XX:+UseG1GC",
-    "-XX:MaxGCPauseMillis=20",
+    // The cheapest collector, with pauses kept to a few milliseconds by a small young generation.
+    "-XX:+UseSerialGC",
+    "-Xmn64m",
+    "-XX:+UseTransparentHugePages",
     // The optimising compiler and the verifier cost more than they return in a short life.
     "-XX:TieredStopAtLevel=1",
     "-XX:+UnlockDiagnosticVMOptions",

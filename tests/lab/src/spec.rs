@@ -13,7 +13,7 @@ pub(crate) const BROKER_PORT: u16 = 9092;
 
 /// Replication keeps Kafka's defaults. These only make a short-lived cluster start, and free its
 /// space, sooner.
-const SMALL_CLUSTER: [(&str, &str); 13] = [
+const SMALL_CLUSTER: [(&str, &str); 15] = [
     ("auto.create.topics.enable", "false"),
     ("broker.heartbeat.interval.ms", "500"),
     ("group.initial.rebalance.delay.ms", "0"),
@@ -23,6 +23,9 @@ const SMALL_CLUSTER: [(&str, &str); 13] = [
     ("log.retention.check.interval.ms", "5000"),
     ("log.segment.bytes", "33554432"),
     ("log.segment.delete.delay.ms", "1000"),
+    // The brokers share a few cores, so more threads would only add switches between them.
+    ("num.io.threads", "2"),
+    ("num.network.threads", "1"),
     ("offsets.topic.num.partitions", "3"),
     ("share.coordinator.state.topic.num.partitions", "1"),
     ("transaction.state.log.min.isr", "1"),

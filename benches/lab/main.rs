@@ -1,0 +1,59 @@
+//! Measures flyball on real Kafka, judged by Kafka's Java producer.
+//!
+//! `cargo bench --bench lab -- NAME...` runs the named scenarios in that order, and no name runs
+//! them all. With `LAB_TRACE=1` each copy is also printed second by second, with flyball's log.
+
+mod adopt;
+mod demo;
+mod stage;
+mod surge;
+mod trial;
+mod window;
+
+use std::process::ExitCode;
+
+use itertools::Itertools;
+
+use self::{Scenario::*, stage::Stage};
+
+enum Scenario {
+    /// Runs on the standard cluster, which takes minutes to warm up and so is shared.
+    Staged(fn(&Stage)),
+    Apart(fn()),
+}
+
+const SCENARIOS: &[(&str, Scenario)] = &[
+    ("adopt", Staged(adopt::stock_move)),
+    ("live-writes", Staged(adopt::live_writes)),
+    ("stock-alone", Staged(adopt::stock_alone)),
+    ("surge", Staged(surge::live_load)),
+    ("move", Staged(window::own_plan)),
+    ("park", Staged(window::parked)),
+    ("lagging-group", Apart(surge::lagging_group)),
+    ("demo", Apart(demo::run)),
+];
+
+fn main() -> ExitCode {
+    let names = SCENARIOS.iter().map(|&(name, _)| name.to_owned()).collect_vec();
+    // Cargo adds `--bench`.
+    let asked = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect_vec();
+    let find = |name: &String| SCENARIOS.iter().find(|(known, _)| known == name);
+    let chosen: Option<Vec<_>> =
+        if asked.is_empty() { &names } else { &asked }.iter().map(find).collect();
+    let Some(chosen) = chosen else {
+        eprintln!("the scenarios are: {}", names.join(", "));
+        return ExitCode::from(2);
+    };
+    let mut stage = None;
+    for (name, scenario) in chosen {
+        println!("== {name}");
+        match scenario {
+            Staged(run) => run(stage.get_or_insert_with(|| Stage::start(400 * lab::MB))),
+            Apart(run) => {
+                stage = None;
+                run();
+            }
+        }
+    }
+    ExitCode::SUCCESS
+}
