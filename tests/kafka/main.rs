@@ -1,10 +1,12 @@
 //! Tests against real Kafka. They share one binary so that the lab can limit how many run at once.
 
 mod controls;
+mod faults;
 mod groups;
 mod lab;
 mod mirrors;
 mod plans;
+mod probe;
 mod security;
 mod state;
 mod wire;
