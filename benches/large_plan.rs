@@ -53,7 +53,7 @@ fn cluster() -> ClusterObservation {
         topology.brokers.insert(id, Broker { rack: Some(format!("rack-{}", id.0 % 3)) });
         let disk = Some(Disk { total: Bytes::mb(20_000_000), usable: Bytes::mb(15_000_000) });
         let dirs = vec![LogDir { path: "/data".into(), disk }];
-        surveys.insert(id, Survey { dirs, replicas: BTreeMap::new() });
+        surveys.insert(id, Survey { dirs, ..Survey::default() });
     }
     for number in 0..TOPICS {
         let topic = Topic::from(format!("company.events.{number}").as_str());
