@@ -33,7 +33,7 @@ const DEBT: Bytes = Bytes::mib(12);
 const TOLERANCE: (Duration, Bytes) = (Duration::from_millis(80), Bytes::mib(3));
 /// The burst that live traffic on the same fetcher thread does not notice: some time at the
 /// standing rate, or a few fetches.
-const BURST: (Duration, Bytes) = (Duration::from_millis(100), Bytes::mb(5));
+const BURST: (Duration, Bytes) = (Duration::from_millis(100), Bytes::mib(6));
 
 /// How a broker's window behaves after a pause.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -152,7 +152,7 @@ impl Shaper {
         let total: Bytes = steps.map(|(from, to)| from.value * to.at.since(from.at)).sum();
         let first = self.wanted[0];
         let before = window.saturating_sub(now.since(first.at));
-        (total + self.earlier.unwrap_or_default().max(first.value) * before) / window
+        (total + self.earlier.unwrap_or(first.value) * before) / window
     }
 
     /// Whether the value has yet to climb to what the wanted rate needs.

@@ -181,6 +181,10 @@ pub enum Reason {
     Idle,
     #[display("finding the safe rate")]
     Starting,
+    #[display(
+        "pausing, so that a fast copy does not echo into one that live partitions wait behind"
+    )]
+    Resting,
     #[display("steering by live latency")]
     Steering,
     #[display("no live traffic to protect")]

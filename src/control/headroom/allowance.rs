@@ -32,6 +32,9 @@ const SLEW_UP: f64 = 0.5;
 const FAST_UNTIL: f64 = 1.0;
 /// The fast start returns to this share of the knee at once. Beyond, it picks up as calm lasts.
 const NEAR_KNEE: f64 = 0.8;
+/// Up to this multiple of the knee, it runs at no more than this share of its speed.
+const FAR_FROM_KNEE: f64 = 1.5;
+const CAREFUL: f64 = 0.1;
 /// The calm steps after which it is back at full speed: at first, and after many cuts. Harm that
 /// shows late, as a full page cache does, would otherwise be done again and again.
 const CAUTION: RangeInclusive<f64> = 10.0..=300.0;
@@ -54,6 +57,7 @@ const PROOF: usize = 60;
 pub struct Allowance {
     pub rate: Rate,
     pub terms: PidTerms,
+    shared_thread: bool,
     least: Rate,
     pressing: Rate,
     pid: Pid<f64>,
@@ -82,6 +86,7 @@ impl Allowance {
             terms,
             pid,
             last: None,
+            shared_thread: false,
             least: LEAST,
             pressing: Rate::ZERO,
             knee: None,
@@ -102,8 +107,18 @@ impl Allowance {
         self.delivered.push_front(self.rate.min(self.recent()));
     }
 
+    /// What was safe so far may not be from now on.
+    pub fn restart_at(&mut self, rate: Rate) {
+        self.rate = self.rate.min(rate);
+        (self.knee, self.calm) = (Some(self.load(self.rate)), 0.0);
+    }
+
     /// Takes in a step's traffic. Live bytes that arrive push background bytes out at once.
     pub fn observe(&mut self, load: Load, ingest: Rate) {
+        // The knee of a shared thread says nothing of what the link and the disk can take.
+        if std::mem::replace(&mut self.shared_thread, load.shares_thread) && !load.shares_thread {
+            (self.knee, self.mean_spent) = (None, 0.0);
+        }
         self.least = load.least.max(LEAST);
         self.rate = self.rate.max(self.least);
         self.pressing = load.pressing.min(SPARSE);
@@ -142,8 +157,10 @@ impl Allowance {
         let fast = |confidence: f64| self.rate * (SLEW_UP * eagerness * confidence).exp();
         let fast = self.knee.map_or(fast(1.0), |knee| {
             let known = (knee * NEAR_KNEE).saturating_sub(self.load(Rate::ZERO));
+            let beyond = self.load(self.rate) / knee > FAR_FROM_KNEE;
+            let boldness = if beyond { 1.0 } else { CAREFUL };
             let caution = self.caution.max(*CAUTION.start());
-            fast(1.0).min(known).max(fast((self.calm / caution).powi(3).min(unspent)))
+            fast(1.0).min(known).max(fast((self.calm / caution).powi(3).min(unspent * boldness)))
         });
         let steered = self.rate * change.max(0.0).exp();
         let reason = if fast > steered * 1.05 { Reason::Starting } else { Reason::Steering };

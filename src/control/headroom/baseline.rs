@@ -13,6 +13,9 @@ const DERIVED_FACTOR: u32 = 5;
 const DERIVED_STEP: Duration = Duration::from_millis(25);
 const DERIVED_MINIMUM: Duration = Duration::from_millis(50);
 
+/// A lane is watched for this long before its latency may excuse anything.
+const EVIDENCE: Duration = Duration::from_secs(8);
+
 #[derive(Clone, Debug, Default)]
 pub struct Baseline {
     /// Each lane's median with no background traffic to speak of. A distant or ailing follower
@@ -29,12 +32,20 @@ impl Baseline {
         let unproven = self.objective(stated).latency / 4;
         let floors = witnesses.quantiles(MEMORY, 0.5).map(|(lane, median)| {
             let known = self.floors.get(&lane).copied().unwrap_or(unproven);
-            (lane, if idle { median } else { known.min(median) })
+            (
+                lane,
+                if idle && witnesses.has_heard(lane, EVIDENCE) {
+                    median
+                } else {
+                    known.min(median)
+                },
+            )
         });
         self.floors = floors.collect();
         let Some(&slowest) = self.floors.values().max() else { return };
         let derived = slowest * DERIVED_FACTOR;
-        if (idle && derived > self.derived) || derived + DERIVED_STEP * 2 < self.derived {
+        let known = idle && self.floors.keys().all(|&lane| witnesses.has_heard(lane, EVIDENCE));
+        if (known && derived > self.derived) || derived + DERIVED_STEP * 2 < self.derived {
             self.derived = DERIVED_STEP.mul_f64(derived.div_duration_f64(DERIVED_STEP).ceil());
         }
         if self.foreign_burn > 0.0 {

@@ -85,6 +85,11 @@ impl Felt {
         }
     }
 
+    /// How much of the remembered time has been measured.
+    pub fn covered(&self) -> Duration {
+        self.spans.iter().map(|span| span.length).sum()
+    }
+
     pub fn last_heard(&self) -> Option<Moment> {
         self.spans.back().map(|span| span.at).max(self.answered)
     }

@@ -45,6 +45,10 @@ impl<'a> Witnesses<'a> {
         Self { now, lanes }
     }
 
+    pub fn has_heard(&self, lane: Lane, for_at_least: Duration) -> bool {
+        self.lanes.iter().any(|(heard, felt)| *heard == lane && felt.covered() >= for_at_least)
+    }
+
     pub fn silent_for(&self) -> Duration {
         let heard = self.lanes.iter().filter_map(|(_, felt)| felt.last_heard()).max();
         heard.map_or(Duration::MAX, |heard| self.now.since(heard))

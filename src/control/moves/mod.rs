@@ -118,11 +118,18 @@ impl Moves {
 
     fn load(&self, broker: BrokerId, all: &BTreeMap<BrokerId, Traffic>) -> Load {
         let (station, traffic) = (&self.stations[&broker], &all[&broker]);
-        let pressing =
-            |to: &BrokerId| self.stations[to].pressing().filter(|_| !all[to].sources.is_empty());
+        // The budget charges a source its share of each destination, whatever it really sends.
         let outbound = traffic.destinations.keys().filter_map(|to| {
             let (_, share) = all[to].shares().find(|&(source, _)| source == broker)?;
-            Some(pressing(to)? * share)
+            Some((*to, share))
+        });
+        let running = outbound.chain([(broker, 1.0)]).filter(|(to, _)| !all[to].sources.is_empty());
+        let (charged, pressing) = running.fold((Rate::ZERO, Rate::ZERO), |sums, (to, share)| {
+            let gate = &self.stations[&to];
+            (
+                sums.0 + gate.received(TICK) * share,
+                sums.1 + gate.pressing().unwrap_or_default() * share,
+            )
         });
         // A source that joins a transfer under way would otherwise set it back to the start.
         let peers = traffic.destinations.keys().filter_map(|peer| self.rooms.get(peer));
@@ -131,8 +138,10 @@ impl Moves {
             .max()
             .filter(|&rate| rate > CONSERVATIVE);
         Load {
-            delivered: station.delivered(TICK),
-            pressing: outbound.chain(pressing(&broker)).sum(),
+            delivered: station.delivered(TICK).max(charged),
+            pressing,
+            restart: station.restart(),
+            shares_thread: traffic.shares_thread,
             least: traffic::LEAST_GAIN,
             inbound: traffic.receives(),
             start: station.adoption.as_ref().and_then(|adoption| adoption.in_force).max(joining),

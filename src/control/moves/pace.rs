@@ -162,8 +162,7 @@ impl Moves {
     ) -> Pacing {
         let traffic @ &Traffic { copying, parked, remaining, .. } = &workload.traffic[&broker];
         let mut gates = traffic.destinations.keys().chain([&broker]);
-        let steady = reason != Reason::Starting
-            && !gates.any(|to| self.stations[to].is_ramping(workload.now));
+        let steady = reason != Reason::Starting && !gates.any(|to| self.stations[to].is_ramping());
         let station = self.stations.get_mut(&broker).expect("observed at this tick");
         let delivered = station.delivered(SMOOTHED);
         let usage = Usage { copying, allowed, delivered, burn: headroom.burn, steady };

@@ -51,9 +51,11 @@ impl Parking {
             (may_wait(moving), !was_released.contains(&moving.partition), moving.shares_thread)
         }) {
             let place = place(moving, &room);
+            // One that was released early stays so, even if the one before it then slows down.
+            let overlaps = was_released.contains(&moving.partition);
             let fits = |broker| {
                 let filled = filled.get(&broker).copied().unwrap_or(0.0);
-                filled + place <= room(broker).window as f64
+                filled + place <= (room(broker).window + usize::from(overlaps)) as f64
             };
             if may_wait(moving) && !moving.ends().all(fits) {
                 moving.stage = Stage::Parked;

@@ -16,6 +16,8 @@ const TAKING_HOLD: Duration = Duration::from_millis(600);
 const BACKSTOP: std::ops::Range<f64> = 1.5..8.0;
 /// Copies faster than this leave enough in the window to hurt when it comes back.
 const BURSTY: Rate = Rate::mb_per_second(30.0);
+/// The share of such a copy's rate at which one on a shared thread begins.
+const AFTER_REST: f64 = 0.6;
 /// The slack at a leader gate that has to pace, as the follower gates should bind first.
 const LEADER_SLACK: f64 = 1.25;
 
@@ -26,10 +28,16 @@ pub struct Station {
     /// Until then, bytes come in that the follower gate does not count.
     unthrottled_until: Moment,
     shares_thread: bool,
-    rest_until: Moment,
+    rest: Option<Rest>,
     pub window: Window,
     /// Set while the broker takes part in a move.
     pub adoption: Option<Adoption>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Rest {
+    until: Moment,
+    then: Rate,
 }
 
 /// What was on the broker when its moves were first seen.
@@ -50,7 +58,7 @@ impl Station {
             backstop: Rate::ZERO,
             unthrottled_until: Moment::default(),
             shares_thread: true,
-            rest_until: now,
+            rest: None,
             window: Window::new(now),
             adoption: None,
         }
@@ -87,13 +95,22 @@ impl Station {
         self.shapers.values().map(|shaper| shaper.delivered(over)).sum()
     }
 
+    pub fn received(&self, over: Duration) -> Rate {
+        self.shapers[&Gate::Follower].delivered(over)
+    }
+
     /// The rate that the follower gate holds incoming copies to, if it does.
     pub fn pressing(&self) -> Option<Rate> {
         self.shapers[&Gate::Follower].pressing()
     }
 
-    pub fn is_ramping(&self, now: Moment) -> bool {
-        now < self.rest_until || self.shapers[&Gate::Follower].is_ramping()
+    pub fn is_ramping(&self) -> bool {
+        self.rest.is_some() || self.shapers[&Gate::Follower].is_ramping()
+    }
+
+    /// The rate to go on from, while the gate rests.
+    pub fn restart(&self) -> Option<Rate> {
+        self.rest.map(|rest| rest.then)
     }
 
     /// The value that lets `wanted` through a gate.
@@ -126,16 +143,18 @@ impl Station {
     /// bursts. Before a copy that live partitions wait behind, the window is left to empty.
     fn is_resting(&mut self, now: Moment, traffic: &Traffic) -> bool {
         let was_shared = std::mem::replace(&mut self.shares_thread, traffic.shares_thread);
-        let fast = self.shaper(Gate::Follower).delivered(WINDOW) > BURSTY;
-        if traffic.shares_thread && !was_shared && fast && !traffic.is_written() {
-            self.rest_until = now + WINDOW + TAKING_HOLD;
+        let delivered = self.shaper(Gate::Follower).delivered(WINDOW);
+        if traffic.shares_thread && !was_shared && delivered > BURSTY && !traffic.is_written() {
+            self.rest = Some(Rest { until: now + WINDOW, then: delivered * AFTER_REST });
         }
-        let resting = now < self.rest_until;
-        if resting {
+        self.rest.take_if(|rest| now >= rest.until);
+        if self.rest.is_some() {
+            // A gate that is asked all the while keeps its window at full length.
             *self.shaper(Gate::Follower) = Shaper::new(Start::Short);
+            self.shaper(Gate::Follower).resume(Rate::ZERO);
         }
         self.shaper(Gate::Follower).set_smooth(traffic.shares_thread);
-        resting
+        self.rest.is_some()
     }
 
     fn shaper(&mut self, gate: Gate) -> &mut Shaper {

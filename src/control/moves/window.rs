@@ -9,7 +9,7 @@ use crate::units::{Moment, Rate};
 
 const WIDEST: usize = 32;
 /// How long a window is watched before it is judged.
-const TRIAL: Duration = Duration::from_secs(5);
+const TRIAL: Duration = Duration::from_secs(15);
 /// How long a window that did not pay is left untried.
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Delivering less than this share of the allowed rate means that something else is the limit.
