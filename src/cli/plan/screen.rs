@@ -14,10 +14,12 @@ use crate::{
     clock,
     plan::journal::PlanId,
     report::{Instance, PlanStatus, Status, printable},
-    units::Moment,
+    units::{Moment, Reading},
 };
 
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
+/// An ETA close to the deadline keeps crossing it.
+const VERDICT_INTERVAL: Duration = Duration::from_secs(20);
 
 /// A plan goes on when its output is closed, so failures to print are ignored.
 pub struct Screen {
@@ -26,6 +28,7 @@ pub struct Screen {
     bytes: ProgressBar,
     moves: ProgressBar,
     last_line: Option<Moment>,
+    told_late: Option<Reading<bool>>,
     /// What was last said about each subject.
     told: BTreeMap<&'static str, String>,
     notices: BTreeSet<String>,
@@ -38,7 +41,7 @@ impl Screen {
         let style = style.expect("the template is valid");
         let bar = || bars.add(ProgressBar::no_length().with_style(style.clone()));
         let (told, notices) = Default::default();
-        Self { bytes: bar(), moves: bar(), bars, last_line: None, told, notices }
+        Self { bytes: bar(), moves: bar(), bars, last_line: None, told_late: None, told, notices }
     }
 
     pub fn show(&mut self, status: &Status, id: &PlanId) {
@@ -56,12 +59,12 @@ impl Screen {
 
     fn show_plan(&mut self, plan: &PlanStatus) {
         self.tell("limits", &plan.limits(), || format!("limits: {}", plan.limits()));
-        if let Some(verdict) = plan.verdict() {
-            self.tell(
-                "deadline",
-                if plan.seconds_late.is_some() { "late" } else { "on time" },
-                || verdict,
-            );
+        let (now, late) = (clock::now(), plan.seconds_late.is_some());
+        let is_news =
+            |told: Reading<bool>| told.value != late && now.since(told.at) >= VERDICT_INTERVAL;
+        if let Some(verdict) = plan.verdict().filter(|_| self.told_late.is_none_or(is_news)) {
+            self.told_late = Some(Reading { at: now, value: late });
+            self.say(&verdict);
         }
         match &plan.hold {
             Some(hold) => self.tell("hold", &hold.kind, || hold.text.clone()),
@@ -69,7 +72,6 @@ impl Screen {
             None => {}
         }
 
-        let now = clock::now();
         if io::stdout().is_terminal() {
             let ended = (plan.moves.done + plan.moves.failed) as u64;
             draw(&self.bytes, plan.copied.0, plan.copied.0 + plan.remaining.0, plan.pace());

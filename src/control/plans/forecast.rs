@@ -11,6 +11,7 @@ use itertools::Itertools;
 
 use super::{admit::Port, task::Task};
 use crate::{
+    control::gate,
     model::{BrokerId, ClusterObservation},
     plan::journal::Phase,
     units::{Bytes, Moment, Rate, Reading},
@@ -18,11 +19,14 @@ use crate::{
 
 /// What a move costs besides its data, as bytes. It is what times a plan of empty partitions.
 const OVERHEAD: Bytes = Bytes(20_000);
-/// The pace is taken over the latest third of the time spent, within these bounds.
-const SHORTEST: Duration = Duration::from_secs(5);
+/// How long it takes to know a pace at all.
+const FIRST: Duration = Duration::from_secs(5);
+/// The pace is taken over the latest third of the time spent, within these bounds. A throttle
+/// makes up for a burst or a stall within its window, so a shorter span would see only half of that.
+const SHORTEST: Duration = gate::WINDOW;
 const LONGEST: Duration = Duration::from_secs(600);
-/// `--gently` aims this much ahead of the deadline, and aims anew at each step.
-const MARGIN: f64 = 1.15;
+/// `--gently` allows this much more than it needs, as a throttle delivers a little less.
+const MARGIN: f64 = 1.1;
 
 /// What is left to copy.
 #[derive(Clone, Debug, Default)]
@@ -112,7 +116,7 @@ impl Forecast {
     /// How fast the backlog has been shrinking.
     pub fn rate(&self, now: Moment, backlog: &Backlog) -> Rate {
         let Some(first) = self.history.front() else { return Rate::ZERO };
-        first.value.bytes.saturating_sub(backlog.bytes) / now.since(first.at).max(SHORTEST)
+        first.value.bytes.saturating_sub(backlog.bytes) / now.since(first.at).max(FIRST)
     }
 
     /// The longest of the plan's time at its overall pace, and each steadily busy broker's at its own.
@@ -120,7 +124,7 @@ impl Forecast {
         if backlog.effort() == Bytes::ZERO {
             return Some(Duration::ZERO);
         }
-        let first = self.history.front().filter(|first| now.since(first.at) >= SHORTEST)?;
+        let first = self.history.front().filter(|first| now.since(first.at) >= FIRST)?;
         let time = |before: Bytes, left: Bytes| {
             left.time_at(before.saturating_sub(left) / now.since(first.at))
         };

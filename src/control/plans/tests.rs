@@ -384,7 +384,7 @@ fn the_eta_is_close_from_a_quarter_in_and_a_missed_deadline_is_told_early() {
 fn a_gentle_plan_uses_most_of_its_time_and_no_more() {
     let deadline = Deadline { at: Timestamp::from_second(200).unwrap(), gently: true };
     let mut world = World::onto_fourth(6, 200).amend(|plan| plan.terms.deadline = Some(deadline));
-    assert!((160..=200).contains(&world.finish().ended.as_second()), "{:?}", world.summary());
+    assert!((160..=195).contains(&world.finish().ended.as_second()), "{:?}", world.summary());
 }
 
 #[test]

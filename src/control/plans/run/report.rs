@@ -11,6 +11,7 @@ use crate::{
 };
 
 const FAILURES_LISTED: usize = 100;
+const LEAST_RESERVE: Duration = Duration::from_secs(8);
 
 impl Run {
     pub(super) fn summarize(
@@ -42,7 +43,7 @@ impl Run {
     }
 
     pub(super) fn report(&mut self, step: &mut PlanStep, hold: Option<Hold>, tick: Tick) {
-        let (tasks, Plan { id, goal, terms, by, .. }) = (&self.ledger.tasks, &*self.plan);
+        let (tasks, Plan { id, goal, terms, by, submitted }) = (&self.ledger.tasks, &*self.plan);
         let backlog = Backlog::of(tasks, tick.cluster);
         self.forecast.record(tick.now, &backlog);
         let going_on = || tasks.iter().filter(|task| task.is_going_on());
@@ -50,8 +51,10 @@ impl Run {
         let soak = soak.unwrap_or_default();
 
         let gentle = terms.deadline.filter(|deadline| deadline.gently).and_then(|deadline| {
-            let time = Duration::try_from(deadline.at.duration_since(tick.wall)).ok()?;
-            Some(backlog.rates_for(time.checked_sub(soak)?, tasks))
+            let until_deadline = |from| Duration::try_from(deadline.at.duration_since(from)).ok();
+            // The rate is worked out anew at each step, so without this it would use every second.
+            let reserve = (until_deadline(*submitted)? / 20).max(LEAST_RESERVE);
+            Some(backlog.rates_for(until_deadline(tick.wall)?.checked_sub(soak + reserve)?, tasks))
         });
         let (latency, max_rate) = (terms.latency, terms.max_rate);
         step.limits = PlanLimits { latency, max_rate, gentle: gentle.unwrap_or_default() };
@@ -60,6 +63,7 @@ impl Run {
         let total: Bytes = counted.map(|task| task.step.bytes()).sum();
         let copying = self.forecast.time_left(tick.now, &backlog);
         let time_left = copying.map(|copying| copying.max(promote::time_for(going_on())));
+        let cancelling = matches!(hold, Some(Hold::Cancelling(_)));
         step.progress = Some(PlanProgress {
             id: id.to_string(),
             goal: goal.to_string(),
@@ -69,7 +73,7 @@ impl Run {
             remaining: backlog.bytes,
             rate: self.forecast.rate(tick.now, &backlog),
             eta: time_left.and_then(|left| tick.wall.checked_add(left.saturating_add(soak)).ok()),
-            deadline: terms.deadline.map(|deadline| deadline.at),
+            deadline: terms.deadline.filter(|_| !cancelling).map(|deadline| deadline.at),
             latency: latency.into_iter().chain(tick.policy.latency).min(),
             max_rate: max_rate.into_iter().chain(tick.policy.max_rate).min(),
             hold,
