@@ -5,6 +5,7 @@
 
 mod adopt;
 mod demo;
+mod plans;
 mod stage;
 mod surge;
 mod trial;
@@ -30,6 +31,8 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("move", Staged(window::own_plan)),
     ("park", Staged(window::parked)),
     ("lagging-group", Apart(surge::lagging_group)),
+    ("drain", Apart(plans::drain)),
+    ("tiny-partitions", Apart(plans::tiny_partitions)),
     ("demo", Apart(demo::run)),
 ];
 
