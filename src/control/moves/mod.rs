@@ -9,6 +9,7 @@ mod listing;
 mod pace;
 mod park;
 mod station;
+mod steady;
 mod traffic;
 mod transfer;
 mod window;
@@ -21,6 +22,7 @@ use self::{
     listing::Listings,
     park::Parking,
     station::{Adoption, Station},
+    steady::SteadyIngest,
     traffic::Traffic,
     transfer::Move,
 };
@@ -53,6 +55,7 @@ pub struct Moves {
     standing: StandingRates,
     listings: Listings,
     parking: Parking,
+    ingest: SteadyIngest,
     rooms: BTreeMap<BrokerId, Room>,
 }
 
@@ -67,8 +70,19 @@ pub struct Workload {
 
 impl Moves {
     pub fn new(now: Moment, cluster: ClusterId, probe: Topic) -> Self {
-        let (stations, arrivals, standing, listings, parking, rooms) = Default::default();
-        Self { cluster, probe, began: now, stations, arrivals, standing, listings, parking, rooms }
+        let (stations, arrivals, standing, listings, parking, ingest, rooms) = Default::default();
+        Self {
+            cluster,
+            probe,
+            began: now,
+            stations,
+            arrivals,
+            standing,
+            listings,
+            parking,
+            ingest,
+            rooms,
+        }
     }
 
     pub fn cluster(&self) -> &ClusterId {
@@ -94,7 +108,8 @@ impl Moves {
         }
         let over = self.arrivals.watch(now, &cluster.layout.value, &moves);
         moves.extend(over.into_iter().filter(|_| !agenda.only_own));
-        let traffic = traffic::tally(cluster, &moves, &agenda.shuffling);
+        let mut traffic = traffic::tally(cluster, &moves, &agenda.shuffling);
+        self.ingest.settle(now, &mut traffic);
         let found = &cluster.layout.value.throttles;
         self.standing.watch(now, found, &traffic);
         for (&broker, traffic) in &traffic {

@@ -145,6 +145,7 @@ impl Moves {
         let value = bounded(station.value(workload.now, gate, wanted, traffic));
         let shut = gate == Gate::Leader && traffic.parks;
         let unattended = if gate == Gate::Leader { value } else { bounded(proven.min(granted)) };
+        let unattended = unattended.max(traffic.unattended_floor(gate));
         Wish {
             rate: Some(if shut { Rate::ZERO } else { value }),
             on_stop: (traffic.committed || gate == Gate::LogDir).then_some(unattended),

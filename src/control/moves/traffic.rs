@@ -18,7 +18,9 @@ pub struct Traffic {
     /// The gates that moves pass or may come to pass, with the ingest that each has to outrun.
     pub gates: BTreeMap<Gate, Rate>,
     /// Live bytes that a gate counts although it never holds them back.
-    overhead: BTreeMap<Gate, Rate>,
+    pub overhead: BTreeMap<Gate, Rate>,
+    /// The ingest of parked moves, which a gate has to outrun too once they are let go.
+    dormant: BTreeMap<Gate, Rate>,
     /// The copies into this broker that are running, by source.
     pub sources: BTreeMap<BrokerId, usize>,
     /// The source of one that is not running yet.
@@ -47,6 +49,12 @@ impl Traffic {
 
     pub fn overhead(&self, gate: Gate) -> Rate {
         self.overhead.get(&gate).map_or(Rate::ZERO, |&live| live * INGEST_MARGIN)
+    }
+
+    /// The floor for when flyball has gone, and nothing is parked any more.
+    pub fn unattended_floor(&self, gate: Gate) -> Rate {
+        let dormant = self.dormant.get(&gate).map_or(Rate::ZERO, |&ingest| ingest * INGEST_MARGIN);
+        self.floor(gate) + dormant + self.overhead(gate)
     }
 
     /// Whether bytes pass this broker, or are about to.
@@ -112,7 +120,8 @@ pub fn tally(
 
 fn tally_move(brokers: &mut BTreeMap<BrokerId, Traffic>, moving: &Move) {
     let running = moving.stage == Stage::Copying;
-    let ingest = if running { moving.ingest } else { Rate::ZERO };
+    let ingest_when = |stage| if moving.stage == stage { moving.ingest } else { Rate::ZERO };
+    let (ingest, dormant) = (ingest_when(Stage::Copying), ingest_when(Stage::Parked));
     // Any original replica may come to lead, and then needs a rate at once.
     for &original in &moving.originals {
         brokers.entry(original).or_default().gates.entry(Gate::Leader).or_default();
@@ -123,6 +132,7 @@ fn tally_move(brokers: &mut BTreeMap<BrokerId, Traffic>, moving: &Move) {
     for (&to, &left) in &moving.destinations {
         let destination = brokers.entry(to).or_default();
         *destination.gates.entry(Gate::Follower).or_default() += ingest;
+        *destination.dormant.entry(Gate::Follower).or_default() += dormant;
         destination.count(moving, left);
         let Some(from) = moving.source else { continue };
         if running {
@@ -136,6 +146,7 @@ fn tally_move(brokers: &mut BTreeMap<BrokerId, Traffic>, moving: &Move) {
         }
         let source = brokers.entry(from).or_default();
         *source.gates.entry(Gate::Leader).or_default() += ingest;
+        *source.dormant.entry(Gate::Leader).or_default() += dormant;
         source.count(moving, left);
         *source.destinations.entry(to).or_default() |= running;
         source.parks |= moving.stage == Stage::Parked;
