@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::{
@@ -108,7 +109,7 @@ pub struct Progress {
 }
 
 /// The path of a live write: its leader, and a follower that the leader waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Lane {
     pub leader: BrokerId,
     pub follower: Option<BrokerId>,
@@ -159,6 +160,24 @@ impl ClusterObservation {
     pub fn dir(&self, partition: &Partition, broker: BrokerId) -> Option<&str> {
         let survey = &self.surveys.get(&broker)?.value;
         Some(&survey.dirs.get(survey.replicas.get(partition)?.dir)?.path)
+    }
+
+    /// The lanes that live writes take, each with a fetcher thread of its follower. May repeat.
+    pub fn live_paths(&self) -> impl Iterator<Item = (Lane, u32)> {
+        let layout = &self.layout.value;
+        let led = self.surveys.iter().flat_map(move |(&leader, survey)| {
+            let live = survey.value.replicas.iter().filter(|(_, replica)| replica.live);
+            live.filter_map(move |(partition, _)| {
+                let placement = layout.topology.placement(partition)?;
+                (placement.leader == Some(leader)).then_some((leader, partition, placement))
+            })
+        });
+        led.flat_map(move |(leader, partition, placement)| {
+            placement.in_sync_followers().map(Some).pad_using(1, |_| None).map(move |follower| {
+                let threads = follower.map_or(1, |follower| layout.fetcher_threads(follower));
+                (Lane { leader, follower }, partition.fetcher_thread(threads))
+            })
+        })
     }
 
     /// The leaders and fetcher threads through which a broker follows live partitions.

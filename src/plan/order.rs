@@ -7,7 +7,7 @@ use std::{
 
 use super::{Move, Traffic};
 use crate::{
-    model::{BrokerId, ClusterObservation},
+    model::{ClusterObservation, Lane},
     units::Bytes,
 };
 
@@ -18,7 +18,7 @@ use crate::{
 /// 3. Sources in turn, each in proportion to its number of moves, largest partitions first.
 pub fn order(moves: &[&Move], cluster: &ClusterObservation) -> Vec<usize> {
     let traffic = Traffic::of(moves.iter().copied());
-    let live = live_fetchers(cluster);
+    let live: BTreeSet<_> = cluster.live_paths().collect();
     let turns = turns(moves);
     let mut positions: Vec<_> = (0..moves.len()).collect();
     positions.sort_by_cached_key(|&position| {
@@ -30,33 +30,12 @@ pub fn order(moves: &[&Move], cluster: &ClusterObservation) -> Vec<usize> {
         let shares_thread = step.adding().any(|follower| {
             let threads = cluster.layout.value.fetcher_threads(follower);
             let thread = step.partition.fetcher_thread(threads);
-            step.source.is_some_and(|leader| live.contains(&Fetcher { follower, leader, thread }))
+            let lane = |leader| Lane { leader, follower: Some(follower) };
+            step.source.is_some_and(|leader| live.contains(&(lane(leader), thread)))
         });
         (Reverse(loads.max()), shares_thread, turns[position], Reverse(step.size))
     });
     positions
-}
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Fetcher {
-    follower: BrokerId,
-    leader: BrokerId,
-    thread: u32,
-}
-
-fn live_fetchers(cluster: &ClusterObservation) -> BTreeSet<Fetcher> {
-    let layout = &cluster.layout.value;
-    let mut fetchers = BTreeSet::new();
-    for (&leader, survey) in &cluster.surveys {
-        for (partition, _) in survey.value.replicas.iter().filter(|(_, replica)| replica.live) {
-            let led = layout.topology.placement(partition).filter(|at| at.leader == Some(leader));
-            for follower in led.into_iter().flat_map(|placement| placement.in_sync_followers()) {
-                let thread = partition.fetcher_thread(layout.fetcher_threads(follower));
-                fetchers.insert(Fetcher { follower, leader, thread });
-            }
-        }
-    }
-    fetchers
 }
 
 /// How far along its route each move comes, as a fraction of `u32::MAX`.

@@ -97,10 +97,14 @@ impl Moves {
         let mut reasons = BTreeMap::new();
         for ((broker, gate, traffic), grant) in workload.paced().zip(grants) {
             granted.insert((broker, gate), grant.rate);
-            reasons.insert(broker, self.reason(broker, traffic, grant, &ceilings, bounds));
+            let reason = self.reason(broker, traffic, grant, &ceilings, bounds);
             for (source, share) in traffic.shares().filter(|_| gate == Gate::Follower) {
                 *granted.entry((source, Gate::Leader)).or_default() += grant.rate * share;
+                if matches!(grant.limited_by, Some(Resource::Moves(_))) {
+                    reasons.entry(source).or_insert(reason.clone());
+                }
             }
+            reasons.insert(broker, reason);
         }
         let delivered = |broker| self.stations[&broker].delivered(TICK);
         let listings = self.listings.decide(&workload.moves, &workload.traffic, delivered);

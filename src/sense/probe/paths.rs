@@ -40,26 +40,7 @@ pub struct Choice {
 
 impl LivePaths {
     pub fn of(cluster: &ClusterObservation) -> Self {
-        let layout = &cluster.layout.value;
-        let mut lanes = BTreeMap::<Lane, BTreeSet<u32>>::new();
-        let replicas = cluster.surveys.iter().flat_map(|(&broker, survey)| {
-            survey
-                .value
-                .replicas
-                .iter()
-                .map(move |(partition, replica)| (broker, partition, replica))
-        });
-        for (leader, partition, _) in replicas.filter(|(_, _, replica)| replica.live) {
-            let led = layout.topology.placement(partition).filter(|p| p.leader == Some(leader));
-            let Some(placement) = led else { continue };
-            let followers = placement.in_sync_followers().map(Some).pad_using(1, |_| None);
-            for follower in followers {
-                let threads = follower.map_or(1, |follower| layout.fetcher_threads(follower));
-                let thread = partition.fetcher_thread(threads);
-                lanes.entry(Lane { leader, follower }).or_default().insert(thread);
-            }
-        }
-        Self(lanes)
+        Self(cluster.live_paths().into_grouping_map().collect().into_iter().collect())
     }
 
     pub fn contains(&self, path: Path) -> bool {
