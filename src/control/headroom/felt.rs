@@ -10,12 +10,15 @@ use std::{collections::VecDeque, time::Duration};
 use itertools::Itertools;
 
 use crate::{
-    model::{Outcome, Timing},
+    model::{Lane, Outcome, Timing},
     units::Moment,
 };
 
 /// The request being served, and `max.in.flight.requests.per.connection` behind it.
 const DEPTH: usize = 6;
+/// With no follower to wait for, delay is on the network, where requests do not wait for each
+/// other. A record then waits only for a place in flight, and for its own answer.
+const DEPTH_ALONE: usize = 2;
 /// A request sent this soon after an answer belongs to the same run.
 const BACK_TO_BACK: Duration = Duration::from_millis(10);
 /// A request unanswered for this long counts while it waits.
@@ -35,8 +38,9 @@ pub struct Yardstick {
     pub limit: Duration,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Felt {
+    depth: usize,
     /// The latest service times, short of one pipeline.
     pipeline: VecDeque<Duration>,
     /// When the last answer came.
@@ -56,6 +60,12 @@ struct Span {
 }
 
 impl Felt {
+    pub fn of(lane: Lane) -> Self {
+        let depth = if lane.follower.is_some() { DEPTH } else { DEPTH_ALONE };
+        let (pipeline, answered, counted, spans) = Default::default();
+        Self { depth, pipeline, answered, counted, spans }
+    }
+
     pub fn record(&mut self, timing: Timing) {
         let at = timing.sent + timing.took;
         let uncounted = timing.took.saturating_sub(self.counted);
@@ -130,16 +140,16 @@ impl Felt {
         }
         let mut rest = pause.min(MEMORY);
         if self.pipeline.iter().any(|&service| service > quick * 2) {
-            (1..DEPTH).for_each(|_| self.serve(sent, quick));
-            rest = rest.saturating_sub(quick * (DEPTH as u32 - 1));
+            (1..self.depth).for_each(|_| self.serve(sent, quick));
+            rest = rest.saturating_sub(quick * (self.depth as u32 - 1));
         }
-        self.pipeline = [quick; DEPTH - 1].into();
-        self.push(sent, rest, quick * DEPTH as u32 - quick / 2);
+        self.pipeline = vec![quick; self.depth - 1].into();
+        self.push(sent, rest, quick * self.depth as u32 - quick / 2);
     }
 
     fn serve(&mut self, at: Moment, service: Duration) {
         self.pipeline.push_back(service);
-        if self.pipeline.len() == DEPTH {
+        if self.pipeline.len() == self.depth {
             let most = self.pipeline.iter().sum();
             let length = self.pipeline.pop_front().unwrap_or_default();
             self.spans.push_back(Span { at, length, least: most - length, most });
@@ -164,7 +174,9 @@ fn mean_miss(least: f64, most: f64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::BrokerId;
 
+    const LANE: Lane = Lane { leader: BrokerId(1), follower: Some(BrokerId(2)) };
     const YARDSTICK: Yardstick = Yardstick { floor: Duration::ZERO, limit: ms(100) };
 
     const fn ms(millis: u64) -> Duration {
@@ -173,7 +185,7 @@ mod tests {
 
     /// Ten seconds of 1 ms requests every 50 ms, with one run of slower ones in the middle.
     fn with_run(run: &[u64]) -> (Felt, Moment) {
-        let (mut felt, mut now) = (Felt::default(), Moment::default());
+        let (mut felt, mut now) = (Felt::of(LANE), Moment::default());
         let quick = std::iter::repeat_n((1, 49), 100);
         for (took, pause) in quick.clone().chain(run.iter().map(|&took| (took, 0))).chain(quick) {
             felt.record(Timing { sent: now, took: ms(took), outcome: Outcome::Acknowledged });

@@ -77,7 +77,7 @@ impl ClusterHeadroom {
 
     fn record_probes(&mut self, now: Moment, cluster: &ClusterObservation) {
         for (lane, timings) in &cluster.probes {
-            let felt = self.lanes.entry(*lane).or_default();
+            let felt = self.lanes.entry(*lane).or_insert_with(|| Felt::of(*lane));
             timings.iter().for_each(|&timing| felt.record(timing));
         }
         self.lanes.retain(|_, felt| {
