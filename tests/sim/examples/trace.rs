@@ -1,4 +1,4 @@
-//! Prints one line for each second of a scenario: `cargo run -p sim --example trace -- peak [SEED]`.
+//! Prints a line for each second of a scenario: `cargo run -p sim --example trace -- peak [SEED]`.
 
 use std::{
     env,
@@ -8,32 +8,51 @@ use std::{
 
 use flyball::model::{Reason, Write};
 use itertools::Itertools;
-use sim::{scenarios, world::World};
+use sim::{chaos::Chaos, scenarios, world::World};
 
 const A_DAY: f64 = 86_400.0;
 
 fn main() -> ExitCode {
     let mut args = env::args().skip(1);
-    let (name, seed) =
-        (args.next().unwrap_or_default(), args.next().map_or(Ok(1), |it| it.parse()));
+    let name = args.next().unwrap_or_default();
+    let seed = args.next().map_or(Ok(1), |seed| seed.parse());
     let scenario = scenarios::ALL.iter().find(|(known, _)| *known == name);
-    let (Some((_, scenario)), Ok(seed)) = (scenario, seed) else {
-        let names = scenarios::ALL.iter().map(|(name, _)| name).join(", ");
-        eprintln!("usage: trace SCENARIO [SEED]\nscenarios: {names}");
-        return ExitCode::from(2);
+    let kept = match (scenario, seed) {
+        (Some((_, scenario)), Ok(seed)) => {
+            let mut world = scenario(seed);
+            let kept = keeps_promises(|| world.run(A_DAY));
+            print_trace(&world);
+            kept
+        }
+        (None, Ok(seed)) if name == "random" => {
+            let mut chaos = Chaos::new(seed);
+            let kept = keeps_promises(|| chaos.run());
+            print_trace(&chaos.world);
+            chaos.world.writes.iter().for_each(|(at, write)| println!("{at:.2} s: {write:?}"));
+            chaos.story.iter().for_each(|line| println!("{line}"));
+            kept
+        }
+        _ => {
+            let names = scenarios::ALL.iter().map(|(name, _)| name).join(", ");
+            eprintln!("usage: trace SCENARIO [SEED]\nscenarios: {names}, random");
+            return ExitCode::from(2);
+        }
     };
-    let mut world = scenario(seed);
-    // What led up to a broken promise is worth printing too.
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| world.run(A_DAY)));
-    println!(
-        "second   MB/s  p99 ms  slow  writes | broker: allowed MB/s, burn, copies/window, reason"
-    );
-    (0..world.trace.len()).for_each(|second| println!("{}", line(&world, second)));
+    if kept { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// What led up to a broken promise is worth printing too.
+fn keeps_promises(run: impl FnOnce()) -> bool {
+    panic::catch_unwind(AssertUnwindSafe(run)).is_ok()
+}
+
+fn print_trace(world: &World) {
+    println!("second   MB/s  p99 ms  slow  writes | broker: allowed, burn, copies/window, reason");
+    (0..world.trace.len()).for_each(|second| println!("{}", line(world, second)));
     let span = world.working();
     let (speed, slow) = (world.speed(span.clone()), world.slow_share(span.clone()) * 100.0);
     let rates = world.writes.iter().filter(|(_, write)| matches!(write, Write::Limit(..)));
-    println!("{name}: {} s at {speed}, {slow:.2}% slow, {} rate writes", span.len(), rates.count());
-    ExitCode::from(u8::from(outcome.is_err()))
+    println!("{} s at {speed}, {slow:.2}% slow, {} rate writes", span.len(), rates.count());
 }
 
 fn line(world: &World, second: usize) -> String {

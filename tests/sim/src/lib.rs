@@ -1,5 +1,6 @@
 //! A seeded model of Kafka that drives flyball's real control code. See `docs/simulator.md`.
 
+pub mod chaos;
 pub mod flows;
 pub mod plant;
 mod promises;

@@ -176,10 +176,12 @@ fn own_throttles(cluster: &Cluster) -> impl Iterator<Item = ((BrokerId, Side), R
     })
 }
 
+/// Parked partitions need no rate until they are let go.
 fn unsafe_rates(cluster: &Cluster, parking: bool) -> Vec<String> {
-    let too_low = |&((broker, side), rate): &((BrokerId, Side), Rate)| {
-        let parks = parking && side == Side::Leader;
-        !parks && rate < listed_ingest(cluster, broker, side) + LEAST_GAIN
+    let too_low = |&((broker, side), rate): &((BrokerId, Side), Rate)| match side {
+        Side::Leader if parking => false,
+        Side::Follower if parking => rate < LEAST_GAIN,
+        _ => rate < listed_ingest(cluster, broker, side) + LEAST_GAIN,
     };
     let rates = own_throttles(cluster).filter(too_low);
     rates

@@ -66,7 +66,7 @@ pub fn peak(seed: u64) -> World {
     for (time, per_second) in [(TROUBLE.0, 400.0), (TROUBLE.1, 0.0)] {
         world.at(time, move |world| world.plant.home.set_pace(peak, Pace::OpenLoop(per_second)));
     }
-    let plan = rig::add_cargo(&mut world.plant.home, 1, Bytes::mb(5000));
+    let plan = rig::add_cargo(&mut world.plant.home, 1, Bytes::mb(2500));
     execute(world, plan, 10.0)
 }
 
@@ -78,7 +78,7 @@ pub fn lagging_group(seed: u64) -> World {
     let feed = home.add_partitions("feed", Bytes::ZERO, [brokers([1])]);
     home.add_producer("feed", &feed, Bytes(100_000), Pace::OpenLoop(400.0));
     home.add_group("readers", &feed, 5.0);
-    let plan = rig::add_cargo(home, 1, Bytes::mb(3000));
+    let plan = rig::add_cargo(home, 1, Bytes::mb(1500));
     execute(world, plan, 10.0)
 }
 
@@ -112,7 +112,7 @@ pub fn parked(seed: u64) -> World {
 
 /// The probe falls silent in the middle of a move.
 pub fn blind(seed: u64) -> World {
-    let mut world = steady_move(seed, Bytes::mb(2000));
+    let mut world = steady_move(seed, Bytes::mb(1200));
     world.at(TROUBLE.0, |world| world.reach = Reach::AllButProbe);
     world.at(TROUBLE.1, |world| world.reach = Reach::Everything);
     world
@@ -120,7 +120,7 @@ pub fn blind(seed: u64) -> World {
 
 /// In the middle of a move the destination turns slow, for a cause of its own, and stays so.
 pub fn external(seed: u64) -> World {
-    let mut world = steady_move(seed, Bytes::mb(1500));
+    let mut world = steady_move(seed, Bytes::mb(1000));
     world.at(TROUBLE.0, |world| world.plant.home.make_sluggish(BrokerId(4), 0.04));
     world
 }
@@ -137,7 +137,7 @@ pub fn slow_disk(seed: u64) -> World {
     let fast = Hardware::with_link(10_000.0);
     let disk = Some(DiskSpec { rate: Rate::mb_per_second(125.0), cache: Bytes::mb(4000) });
     let mut world = live_cluster(seed, [fast, fast, fast, Hardware { disk, ..fast }], 300.0);
-    let plan = rig::add_cargo(&mut world.plant.home, 3, Bytes::mb(10_000));
+    let plan = rig::add_cargo(&mut world.plant.home, 3, Bytes::mb(8000));
     execute(world, plan, 10.0)
 }
 
@@ -145,7 +145,7 @@ pub fn slow_disk(seed: u64) -> World {
 pub fn uneven(seed: u64) -> World {
     let hardware = [GIGABIT, GIGABIT, GIGABIT, GIGABIT, Hardware::with_link(250.0)];
     let mut world = live_cluster(seed, hardware, 500.0);
-    let mut plan = rig::add_cargo(&mut world.plant.home, 3, Bytes::mb(1500));
+    let mut plan = rig::add_cargo(&mut world.plant.home, 3, Bytes::mb(800));
     let small = world.plant.home.add_partitions("small", Bytes::mb(400), [brokers([1])]);
     plan.extend(small.into_iter().map(|partition| (partition, brokers([5]))));
     execute(world, plan, 5.0)
@@ -153,20 +153,20 @@ pub fn uneven(seed: u64) -> World {
 
 /// A move of about ten minutes under steady load.
 pub fn long_move(seed: u64) -> World {
-    steady_move(seed, Bytes::mb(10_000))
+    steady_move(seed, Bytes::mb(5000))
 }
 
-/// A plan of 100 GB on slow links, with a batch job that loads the cluster for ten minutes an hour.
+/// A plan that takes about an hour on slow links, while a batch job comes and goes.
 pub fn overnight(seed: u64) -> World {
     let mut world = live_cluster(seed, [Hardware::with_link(100.0); 4], 50.0);
     world.policy.latency = Some(Duration::from_millis(500));
     let batch = rig::add_peak_load(&mut world.plant.home);
-    for (hour, (minute, per_second)) in itertools::iproduct!(0..3, [(20, 60.0), (30, 0.0)]) {
-        world.at(Seconds::from(hour * 3600 + minute * 60), move |world| {
+    for (round, (minute, per_second)) in itertools::iproduct!(0..2, [(10, 60.0), (15, 0.0)]) {
+        world.at(Seconds::from(round * 1200 + minute * 60), move |world| {
             world.plant.home.set_pace(batch, Pace::OpenLoop(per_second));
         });
     }
-    let plan = rig::add_cargo(&mut world.plant.home, 50, Bytes::mb(2000));
+    let plan = rig::add_cargo(&mut world.plant.home, 10, Bytes::mb(1500));
     world.at(START, move |world| world.submit(&plan, Duration::from_secs(60)));
     world
 }

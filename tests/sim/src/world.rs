@@ -224,7 +224,7 @@ impl World {
         self.plant.home.is_moving() || self.mirror_lag() > IN_STEP
     }
 
-    fn has_plan(&self) -> bool {
+    pub fn has_plan(&self) -> bool {
         JournalledPlan::unfinished(&self.journal).expect("flyball wrote it").is_some()
     }
 }
@@ -233,8 +233,9 @@ impl World {
 impl World {
     /// The seconds from the start of the work to its end.
     pub fn working(&self) -> Range<usize> {
-        let first = self.trace.iter().position(|second| second.busy).expect("there was work");
-        first..self.trace.iter().rposition(|second| second.busy).unwrap_or(first) + 2
+        let first = self.trace.iter().position(|second| second.busy).unwrap_or(0);
+        let last = self.trace.iter().rposition(|second| second.busy).unwrap_or(first);
+        first..self.trace.len().min(last + 2)
     }
 
     pub fn latencies(&self, span: Range<usize>) -> Latencies {

@@ -2,3 +2,5 @@
 
 mod mirrors;
 mod plant;
+mod random;
+mod scenarios;

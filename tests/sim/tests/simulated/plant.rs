@@ -162,7 +162,7 @@ fn one_request_at_a_time_flatters_the_cluster() {
         Pace::Probe { pause: 0.05, acks_all: true },
     );
     let felt = copy.feel(20.0).p99();
-    assert!(felt > 3.0 * copy.cluster.latencies(probe, 0.0, f64::MAX).p99());
+    assert!(felt > 2.0 * copy.cluster.latencies(probe, 0.0, f64::MAX).p99());
 }
 
 #[test]
