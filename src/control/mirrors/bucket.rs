@@ -5,24 +5,26 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use derive_more::AddAssign;
-
-use super::pacer::Mode;
+use super::{
+    claim::{Claim, Role},
+    pacer::Mode,
+};
 use crate::{
     control::gate::{Shaper, Start, WINDOW},
-    model::{BrokerId, ClusterId, QuotaEntity, QuotaKind, RequestSize},
+    model::{BrokerId, ClusterId, QuotaKind},
     units::{Bytes, Moment, Rate, Reading},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
-/// No quota is lower: it passes a full producer batch several times a second.
-const LEAST: Rate = Rate::mb_per_second(0.05);
 /// The longest mute that a cut may cause.
 const CUT_MUTE: Duration = Duration::from_secs(2);
-/// One request mutes for up to its size over the quota, so a quota must pass it in this long.
-const REQUEST_MUTE: Duration = Duration::from_secs(3);
-/// A fetch quota that only backs up a producer quota is this much looser, so that one binds.
-const BACKUP_SLACK: f64 = 1.25;
+/// Kafka's default `buffer.memory`.
+const BUFFER: Bytes = Bytes::mib(32);
+/// The most that a cut takes each second from a quota with unused credit: a burst may have filled
+/// its window since the last reading.
+const PRODUCE_SLEW: f64 = 0.12;
+/// Cutting a full window by this share a second mutes for about a second.
+const FETCH_SLEW: f64 = 0.03;
 /// Request headers count against a quota, and are not seen in the log.
 const OVERHEAD: f64 = 1.01;
 /// A step in a quota releases or withholds a window's worth of it at once, so steps stay small.
@@ -46,34 +48,6 @@ pub struct Passed {
     pub at: Moment,
     pub step: Duration,
     pub bytes: BTreeMap<Option<BrokerId>, Bytes>,
-}
-
-/// What flows ask of a bucket.
-#[derive(Clone, Debug)]
-pub struct Claim {
-    pub entity: QuotaEntity,
-    pub role: Role,
-    pub size: RequestSize,
-    pub mode: Mode,
-    pub needs: BTreeMap<Option<BrokerId>, Need>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Role {
-    Produce,
-    Fetch { backs_up: bool, largest_batch: Bytes },
-}
-
-/// What should pass one broker.
-#[derive(Clone, Copy, Debug, Default, AddAssign)]
-pub struct Need {
-    pub wanted: Rate,
-    pub baseline: Rate,
-    pub floor: Rate,
-    /// A rate that can be left unattended.
-    pub safe: Rate,
-    pub lagging: u32,
-    pub backlog: Bytes,
 }
 
 #[derive(Debug, Default)]
@@ -107,52 +81,16 @@ impl Window {
 
     /// A cold client bursts through a whole window's worth. To pay that back would mute it.
     fn shape(&mut self, now: Moment, wanted: Rate, request: Bytes) -> Rate {
-        let usual = self.shaper.delivered(WINDOW).max(wanted);
-        if self.shaper.delivered(SECOND) > usual * 2.0 + request / SECOND {
+        let mean = self.shaper.delivered(WINDOW);
+        if self.shaper.delivered(SECOND) > mean.max(wanted) * 2.0 + request / SECOND {
             self.shaper.forfeit();
         }
-        self.shaper.ideal(now, wanted).0
-    }
-}
-
-impl Need {
-    pub fn scaled(self, by: f64) -> Self {
-        let [wanted, baseline, floor, safe] =
-            [self.wanted, self.baseline, self.floor, self.safe].map(|rate| rate * by);
-        Self { wanted, baseline, floor, safe, ..self }
-    }
-}
-
-impl Claim {
-    /// Flows that share a bucket get the sum of their needs.
-    pub fn joined(mut self, other: Option<Self>) -> Self {
-        let Some(other) = other else { return self };
-        self.mode = self.mode.max(other.mode);
-        for (broker, need) in other.needs {
-            *self.needs.entry(broker).or_default() += need;
+        let (value, _) = self.shaper.ideal(now, wanted);
+        // Nor is an old debt worth a cut once the whole window is under the wanted rate.
+        if mean < wanted && value < mean * 0.9 {
+            self.shaper.forfeit();
         }
-        self
-    }
-
-    /// The quota that gives the busiest broker this part of its need.
-    fn value_for(&self, part: fn(&Need) -> Rate) -> Rate {
-        let value = |need| (part(need) * self.slack()).max(self.request(need) / REQUEST_MUTE);
-        self.needs.values().map(value).fold(LEAST, Rate::max)
-    }
-
-    fn slack(&self) -> f64 {
-        if matches!(self.role, Role::Fetch { backs_up: true, .. }) { BACKUP_SLACK } else { 1.0 }
-    }
-
-    /// The largest request to expect.
-    fn request(&self, need: &Need) -> Bytes {
-        let full = Bytes(self.size.of_partition.0.saturating_mul(need.lagging.into()));
-        let expected = full.min(self.size.in_all).min(need.backlog);
-        match self.role {
-            Role::Produce => expected,
-            // A batch that is larger than the whole window would be refused for ever.
-            Role::Fetch { largest_batch, .. } => expected.max(largest_batch),
-        }
+        value
     }
 }
 
@@ -180,12 +118,12 @@ impl Bucket {
             Mode::Boosted => None,
             Mode::Blind => Some(self.eased(now, claim)),
             Mode::Paced if now.since(self.counted_at) > SECOND * 2 => Some(self.eased(now, claim)),
-            Mode::Resting | Mode::Loose => {
-                Some(self.steady(now, claim).max(self.gentlest_cut(claim)))
+            Mode::Resting | Mode::Stopped | Mode::Loose => {
+                Some(self.steady(now, claim).max(self.gentlest_cut(now, claim)))
             }
-            Mode::Paced => {
-                Some(self.shaped(now, claim).max(self.gentlest_cut(claim)).max(self.floor(claim)))
-            }
+            Mode::Paced => Some(
+                self.shaped(now, claim).max(self.gentlest_cut(now, claim)).max(self.floor(claim)),
+            ),
         };
         if claim.mode != Mode::Paced {
             self.windows.values_mut().for_each(|window| window.shaper.forfeit());
@@ -201,8 +139,8 @@ impl Bucket {
     }
 
     /// A flow that is catching up would flood if its quota were taken away.
-    pub fn on_stop(&self, claim: &Claim) -> Option<Rate> {
-        let safe = claim.value_for(|need| need.safe).max(self.gentlest_cut(claim));
+    pub fn on_stop(&self, now: Moment, claim: &Claim) -> Option<Rate> {
+        let safe = claim.value_for(|need| need.safe).max(self.gentlest_cut(now, claim));
         (claim.mode != Mode::Resting).then_some(safe)
     }
 
@@ -216,13 +154,30 @@ impl Bucket {
     }
 
     /// The lowest value that mutes only briefly.
-    fn gentlest_cut(&self, claim: &Claim) -> Rate {
-        // A produce request is charged before the quota is looked at, and is not refunded.
-        let requests = claim.needs.values().map(|need| claim.request(need));
-        let unseen = requests.max().filter(|_| matches!(claim.role, Role::Produce));
-        let charged = self.busiest() * claim.slack() * WINDOW + unseen.unwrap_or_default();
-        let least = charged / (WINDOW + CUT_MUTE);
+    fn gentlest_cut(&self, now: Moment, claim: &Claim) -> Rate {
+        let seen = self.busiest() * claim.slack() * WINDOW;
+        let passing = |unseen: Bytes| (seen + unseen) / (WINDOW + CUT_MUTE);
+        let least = match claim.role {
+            // A produce request is charged before the quota is looked at, and is not refunded.
+            Role::Produce => {
+                let request = claim.needs.values().map(|need| claim.request(need)).max();
+                let may_burst = self.value().is_some_and(|value| self.busiest() < value * 0.6);
+                let slewed = if may_burst { self.lowered(now, PRODUCE_SLEW) } else { Rate::ZERO };
+                passing(request.unwrap_or_default()).max(slewed)
+            }
+            // What waits in the producer's buffer was fetched unseen, though within the quota.
+            Role::Fetch { .. } => {
+                passing(BUFFER).min(self.lowered(now, FETCH_SLEW)).max(passing(Bytes::ZERO))
+            }
+        };
         least.min(self.value().unwrap_or(Rate::MAX))
+    }
+
+    /// The value in force, less `share` of it for each second since it was set.
+    fn lowered(&self, now: Moment, share: f64) -> Rate {
+        let lower =
+            |it: Reading<Rate>| it.value * (1.0 - share).powf(now.since(it.at).as_secs_f64());
+        self.published.map_or(Rate::ZERO, lower)
     }
 
     /// Ingest wavers, and a quota that rests on its floor is not written again each time.
@@ -237,6 +192,7 @@ impl Bucket {
     fn steady(&mut self, now: Moment, claim: &Claim) -> Rate {
         let needed = match claim.mode {
             Mode::Resting => claim.value_for(|need| need.baseline.max(need.floor)),
+            Mode::Stopped => claim.value_for(|need| need.floor),
             _ => claim.value_for(|need| need.wanted.max(need.floor)),
         };
         let floor = claim.value_for(|need| need.floor);
@@ -259,7 +215,7 @@ impl Bucket {
             let room = claim.request(need) / WINDOW;
             match claim.role {
                 Role::Produce => ramp,
-                Role::Fetch { backs_up: true, .. } => ramp * BACKUP_SLACK + room,
+                Role::Fetch { backs_up: true, .. } => ramp * claim.slack() + room,
                 Role::Fetch { backs_up: false, .. } => (ramp + room).min(ramp.max(need.wanted)),
             }
         });
@@ -275,11 +231,12 @@ impl Bucket {
 
     fn eased(&self, now: Moment, claim: &Claim) -> Rate {
         let safe = claim.value_for(|need| need.safe);
-        let Some(published) = self.published else { return safe.max(self.gentlest_cut(claim)) };
+        let Some(published) = self.published else {
+            return safe.max(self.gentlest_cut(now, claim));
+        };
         if self.steady.is_some() || now.since(self.counted_at) < HOLD {
             return published.value;
         }
-        let eased = published.value * (1.0 - EASE).powf(now.since(published.at).as_secs_f64());
-        eased.max(safe).min(published.value)
+        self.lowered(now, EASE).max(safe).min(published.value)
     }
 }

@@ -5,12 +5,13 @@
 //! Each tick: [`Mirrors::observe`], then `loads` and `demands`, then `decide`.
 
 mod bucket;
-mod claims;
+mod claim;
 mod diagnosis;
 mod entity;
 mod gauge;
 mod pacer;
 mod records;
+mod split;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +20,8 @@ use std::collections::BTreeMap;
 pub use records::{Boost, Peaks, RaisedTasks};
 
 use self::{
-    bucket::{Bucket, BucketId, Claim},
+    bucket::{Bucket, BucketId},
+    claim::Claim,
     pacer::{Mode, Pacer},
 };
 use super::budget::{Demand, Grant, Resource};
@@ -90,7 +92,7 @@ impl Mirrors {
 
     /// Whether a flow is draining under quotas that need frequent, small steps.
     pub fn is_pacing(&self) -> bool {
-        self.pacers.values().any(|pacer| pacer.mode() == Mode::Paced && !pacer.is_stalled())
+        self.pacers.values().any(|pacer| pacer.mode() == Mode::Paced)
     }
 
     /// One for each flow.
@@ -122,7 +124,7 @@ impl Mirrors {
             let bucket = self.buckets.entry(id.clone()).or_default();
             if let Some(rate) = bucket.settle(self.now, &claim) {
                 let limit = Limit::Quota(claim.entity.clone(), id.kind);
-                let on_stop = bucket.on_stop(&claim);
+                let on_stop = bucket.on_stop(self.now, &claim);
                 let wish = Wish { rate: Some(rate), on_stop, earlier: Earlier::AsFound };
                 outcome.desired.entry(scope).or_default().limits.insert((id.cluster, limit), wish);
             }

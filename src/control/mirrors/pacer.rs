@@ -33,7 +33,7 @@ const OUTRUN: f64 = 1.1;
 /// A flow that delivers less than this share of its grant is held back by something else.
 const BINDING: f64 = 0.75;
 const UNBOUND_AFTER: Duration = Duration::from_secs(10);
-pub const STALLED_AFTER: Duration = Duration::from_secs(10);
+const STALLED_AFTER: Duration = Duration::from_secs(10);
 /// The gains, for an error in units of the grant, and the most that they may change it by.
 const KP: f64 = 0.2;
 const KI_PER_SECOND: f64 = 0.05;
@@ -68,6 +68,8 @@ pub struct Pacer {
 pub enum Mode {
     /// Steady at the baseline.
     Resting,
+    /// Steady at the floor, so that MM2 comes back with as small a burst as is safe.
+    Stopped,
     /// Steady at the grant, as something else holds the flow back.
     Loose,
     /// Shaped every tick to deliver the grant.
@@ -169,6 +171,8 @@ impl Pacer {
             Mode::Boosted
         } else if self.is_blind() {
             Mode::Blind
+        } else if self.has_backlog() && self.now.since(self.gauge.active_at) >= STALLED_AFTER {
+            Mode::Stopped
         } else if self.is_unbound() {
             Mode::Loose
         } else if self.has_backlog() || self.grant.rate < self.gauge.ingest {

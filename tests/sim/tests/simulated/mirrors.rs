@@ -41,9 +41,13 @@ fn mb(per_second: f64) -> Rate {
 
 impl World {
     fn new(brokers: usize, target_mbit: f64, allowance: f64) -> Self {
+        Self::seeded(1, brokers, target_mbit, allowance)
+    }
+
+    fn seeded(seed: u64, brokers: usize, target_mbit: f64, allowance: f64) -> Self {
         Self {
-            source: Cluster::new("A", 1, vec![Hardware::with_link(200.0); brokers]),
-            target: Cluster::new("B", 2, vec![Hardware::with_link(target_mbit); brokers]),
+            source: Cluster::new("A", seed, vec![Hardware::with_link(200.0); brokers]),
+            target: Cluster::new("B", seed + 1, vec![Hardware::with_link(target_mbit); brokers]),
             flows: Vec::new(),
             mirrors: Mirrors::default(),
             view: View::default(),
@@ -161,7 +165,7 @@ fn a_backlog_drains_evenly_at_the_allowance_and_the_quotas_come_to_rest() {
         world.outage(600);
         let drain = world.run(70);
         assert_mean(&drain[15..], 4.0);
-        assert!(drain[15..].iter().all(|&second| second < 8.0), "it echoes: {drain:.1?}");
+        assert!(drain[15..].windows(2).all(|mb| mb[0] + mb[1] < 14.0), "it echoes: {drain:.1?}");
         assert!(world.reports[0].quota_confirmed && world.reports[0].eta.is_some());
 
         world.run(120);
@@ -223,9 +227,13 @@ fn the_one_busy_task_gets_the_whole_allowance() {
 
 #[test]
 fn on_a_small_link_the_critical_flow_keeps_up_and_the_bulk_one_still_moves() {
+    (1..=5).for_each(share_a_small_link);
+}
+
+fn share_a_small_link(seed: u64) {
     let link = Some(Link { name: "wan".into(), capacity: mb(3.0) });
     let policy = |priority| FlowPolicy { priority, link: link.clone(), ..FlowPolicy::default() };
-    let mut world = World::new(1, 200.0, 100.0);
+    let mut world = World::seeded(seed, 1, 200.0, 100.0);
     world.flow("bulk", 4, 3.0, policy(Priority::Bulk));
     world.flow("critical", 4, 2.0, policy(Priority::Critical));
     assert_mean(&world.run(120)[40..], 0.8);

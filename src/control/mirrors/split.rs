@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use itertools::izip;
 
 use super::{
-    bucket::{BucketId, Claim, Need, Passed, Role},
+    bucket::{BucketId, Passed},
+    claim::{Claim, Need, Role},
     entity,
     gauge::Traffic,
     pacer::{Mode, Pacer},

@@ -1,0 +1,86 @@
+//! What flows ask of one client id's quota.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use derive_more::AddAssign;
+
+use super::pacer::Mode;
+use crate::{
+    model::{BrokerId, QuotaEntity, RequestSize},
+    units::{Bytes, Rate},
+};
+
+/// No quota is lower: it passes a full producer batch several times a second.
+const LEAST: Rate = Rate::mb_per_second(0.05);
+/// A quota must pass one request in this long. The mute that follows can be twice as long.
+const REQUEST_MUTE: Duration = Duration::from_secs(2);
+/// A fetch quota that only backs up a producer quota is this much looser, so that one binds.
+const BACKUP_SLACK: f64 = 1.25;
+
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub entity: QuotaEntity,
+    pub role: Role,
+    pub size: RequestSize,
+    pub mode: Mode,
+    pub needs: BTreeMap<Option<BrokerId>, Need>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Role {
+    Produce,
+    Fetch { backs_up: bool, largest_batch: Bytes },
+}
+
+/// What should pass one broker.
+#[derive(Clone, Copy, Debug, Default, AddAssign)]
+pub struct Need {
+    pub wanted: Rate,
+    pub baseline: Rate,
+    pub floor: Rate,
+    /// A rate that can be left unattended.
+    pub safe: Rate,
+    pub lagging: u32,
+    pub backlog: Bytes,
+}
+
+impl Need {
+    pub fn scaled(self, by: f64) -> Self {
+        let [wanted, baseline, floor, safe] =
+            [self.wanted, self.baseline, self.floor, self.safe].map(|rate| rate * by);
+        Self { wanted, baseline, floor, safe, ..self }
+    }
+}
+
+impl Claim {
+    /// Flows that share a bucket get the sum of their needs.
+    pub fn joined(mut self, other: Option<Self>) -> Self {
+        let Some(other) = other else { return self };
+        self.mode = self.mode.max(other.mode);
+        for (broker, need) in other.needs {
+            *self.needs.entry(broker).or_default() += need;
+        }
+        self
+    }
+
+    /// The quota that gives the busiest broker this part of its need.
+    pub fn value_for(&self, part: fn(&Need) -> Rate) -> Rate {
+        let value = |need| (part(need) * self.slack()).max(self.request(need) / REQUEST_MUTE);
+        self.needs.values().map(value).fold(LEAST, Rate::max)
+    }
+
+    pub fn slack(&self) -> f64 {
+        if matches!(self.role, Role::Fetch { backs_up: true, .. }) { BACKUP_SLACK } else { 1.0 }
+    }
+
+    /// The largest request to expect.
+    pub fn request(&self, need: &Need) -> Bytes {
+        let full = Bytes(self.size.of_partition.0.saturating_mul(need.lagging.into()));
+        let expected = full.min(self.size.in_all).min(need.backlog);
+        match self.role {
+            Role::Produce => expected,
+            // A batch that is larger than the whole window would be refused for ever.
+            Role::Fetch { largest_batch, .. } => expected.max(largest_batch),
+        }
+    }
+}
