@@ -5,6 +5,7 @@
 
 mod adopt;
 mod demo;
+mod mirrors;
 mod plans;
 mod stage;
 mod surge;
@@ -14,6 +15,7 @@ mod window;
 use std::process::ExitCode;
 
 use itertools::Itertools;
+use lab::Mode::{Dedicated, Distributed};
 
 use self::{Scenario::*, stage::Stage};
 
@@ -33,6 +35,12 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("lagging-group", Apart(surge::lagging_group)),
     ("drain", Apart(plans::drain)),
     ("tiny-partitions", Apart(plans::tiny_partitions)),
+    ("mirror-backlog", Apart(mirrors::drain::backlog)),
+    ("mirror-outage", Apart(|| mirrors::drain::outage(Dedicated))),
+    ("connect-outage", Apart(|| mirrors::drain::outage(Distributed))),
+    ("mirror-incidents", Apart(|| mirrors::incidents::run(Dedicated))),
+    ("connect-incidents", Apart(|| mirrors::incidents::run(Distributed))),
+    ("connect-budget", Apart(mirrors::budget::run)),
     ("demo", Apart(demo::run)),
 ];
 
