@@ -12,8 +12,9 @@ use crate::{
 
 /// No quota is lower: it passes a full producer batch several times a second.
 const LEAST: Rate = Rate::mb_per_second(0.05);
-/// A quota must pass one request in this long. The mute that follows can be twice as long.
-const REQUEST_MUTE: Duration = Duration::from_secs(2);
+/// A quota must pass one request in this long. The mute that follows can be some seconds longer.
+const ONE_PRODUCE: Duration = Duration::from_secs(1);
+const ONE_FETCH: Duration = Duration::from_secs(2);
 /// A fetch quota that only backs up a producer quota is this much looser, so that one binds.
 const BACKUP_SLACK: f64 = 1.25;
 
@@ -65,7 +66,8 @@ impl Claim {
 
     /// The quota that gives the busiest broker this part of its need.
     pub fn value_for(&self, part: fn(&Need) -> Rate) -> Rate {
-        let value = |need| (part(need) * self.slack()).max(self.request(need) / REQUEST_MUTE);
+        let passing = if matches!(self.role, Role::Produce) { ONE_PRODUCE } else { ONE_FETCH };
+        let value = |need| (part(need) * self.slack()).max(self.request(need) / passing);
         self.needs.values().map(value).fold(LEAST, Rate::max)
     }
 
