@@ -62,6 +62,8 @@ pub struct Track {
     changed_at: Moment,
     arrivals: Arrivals,
     peek: Option<Peek>,
+    /// Bytes for each offset that was there at first.
+    old_density: f64,
     source_density: Density,
     target_density: Density,
     growth: f64,
@@ -96,6 +98,7 @@ impl Track {
             changed_at: mark.at,
             arrivals: Arrivals::default(),
             peek: None,
+            old_density: mark.source.size.0 as f64 / (mark.source.end - mark.start).max(1) as f64,
             source_density: Density::default(),
             target_density: Density::default(),
             growth: 0.0,
@@ -145,9 +148,11 @@ impl Track {
     /// For offsets from before flyball watched, the log's own mean is too low when part of it is
     /// in tiered storage.
     fn bytes_in(&self, offsets: Range<i64>) -> Bytes {
-        let Mark { start, source, .. } = self.mark;
-        let whole = source.size.0 as f64 / (source.end - start).max(1) as f64;
-        self.arrivals.bytes(offsets.start, offsets.end, whole.max(self.source_density.each()))
+        self.arrivals.bytes(
+            offsets.start,
+            offsets.end,
+            self.old_density.max(self.source_density.each()),
+        )
     }
 
     /// Where to look in the source, if that would tell something.
