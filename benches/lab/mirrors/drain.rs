@@ -12,9 +12,9 @@ use super::{
 const OBJECTIVE: Duration = Duration::from_millis(100);
 const SETTINGS: &str = "latency = '100ms'";
 const LINK: Link = Link::Mbit(60);
-const LIVE_PER_SECOND: f64 = 150.0;
+const LIVE_PER_SECOND: f64 = 300.0;
 const INGEST_PER_SECOND: f64 = 100.0;
-const PARTITIONS: u64 = 2;
+const PARTITIONS: u64 = 8;
 const OUTAGE_SECONDS: u64 = 120;
 
 struct Stage<'a> {
@@ -84,7 +84,7 @@ impl<'a> Stage<'a> {
             cluster.create_topic("live", &[[1]; 4]);
             cluster.produce(LoadSpec::new("live", LIVE_PER_SECOND))
         });
-        let mirroring = lab.mirroring(mode, &[("topics", "events")]);
+        let mirroring = lab.mirroring(mode, &[("topics", "events"), ("tasks.max", "4")]);
         Self {
             lab,
             mirroring,
