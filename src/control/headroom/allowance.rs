@@ -20,18 +20,20 @@ pub const CONSERVATIVE: Rate = Rate::mb_per_second(2.0);
 const LEAST: Rate = Rate::mb_per_second(0.2);
 
 /// Change in the log of the rate for each unit of error; the integral gain is for each second.
-const GAINS: PidTerms = PidTerms { p: 0.003, i: 0.012, d: 0.001 };
+const GAINS: PidTerms = PidTerms { p: 0.003, i: 0.02, d: 0.001 };
 /// The worst error that the PID sees. Anything worse is for the emergency cut.
 const WORST_ERROR: f64 = -6.0;
 /// Errors this small move nothing.
 const DEADBAND: f64 = 0.15;
 /// The most that the log of the rate falls in a step, and rises in a step of the fast start.
-const SLEW_DOWN: f64 = 0.15;
+const SLEW_DOWN: f64 = 0.2;
 const SLEW_UP: f64 = 0.5;
 /// The fast start slows down as the burn nears this share of the setpoint.
 const FAST_UNTIL: f64 = 1.0;
+/// It also slows down over this last share of the way to the objective.
+const WARY: f64 = 0.6;
 /// The fast start returns to this share of the knee at once. Beyond, it picks up as calm lasts.
-const NEAR_KNEE: f64 = 0.8;
+const NEAR_KNEE: f64 = 0.75;
 /// Up to this multiple of the knee, it runs at no more than this share of its speed.
 const FAR_FROM_KNEE: f64 = 1.5;
 const CAREFUL: f64 = 0.1;
@@ -136,7 +138,9 @@ impl Allowance {
     }
 
     /// One step of the PID. `spent` is the burn as a share of its setpoint.
-    pub fn steer(&mut self, spent: f64, elapsed: Duration) -> Reason {
+    /// `closeness` is the share of the way to the objective that p99 has gone. It moves before the
+    /// burn does, and so slows the fast start in time.
+    pub fn steer(&mut self, spent: f64, closeness: f64, elapsed: Duration) -> Reason {
         let change = self.pid_step(spent, elapsed);
         self.caution = (self.caution * 0.995).max(CAUTION.start() / 2.0);
         if self.knee.is_some() {
@@ -154,6 +158,7 @@ impl Allowance {
         let eagerness = (1.0 - spent / FAST_UNTIL).max(0.0);
         let unspent = (1.0 - self.mean_spent.powi(2)).max(0.0);
         self.calm += eagerness;
+        let eagerness = eagerness.min((1.0 - closeness) / WARY).max(0.0);
         let fast = |confidence: f64| self.rate * (SLEW_UP * eagerness * confidence).exp();
         let fast = self.knee.map_or(fast(1.0), |knee| {
             let known = (knee * NEAR_KNEE).saturating_sub(self.load(Rate::ZERO));

@@ -74,6 +74,20 @@ impl Baseline {
         witnesses.burn(over, |lane| self.yardstick(lane, stated))
     }
 
+    /// The share of the room under the limit that the slowest lane's p99 used in the last while.
+    pub fn closeness(
+        &self,
+        witnesses: &Witnesses,
+        stated: Option<Duration>,
+        over: Duration,
+    ) -> f64 {
+        let used = witnesses.quantiles(over, 0.99).map(|(lane, p99)| {
+            let Yardstick { floor, limit } = self.yardstick(lane, stated);
+            p99.saturating_sub(floor).div_duration_f64(limit - floor)
+        });
+        used.fold(0.0, f64::max)
+    }
+
     pub fn foreign_burn(&self) -> f64 {
         self.foreign_burn
     }

@@ -15,7 +15,7 @@ use crate::{
 
 const STEP: Duration = Duration::from_millis(950);
 /// The burn to steer to. The rest of the budget is for the start, for surprises and probe error.
-const SETPOINT: f64 = 0.8;
+const SETPOINT: f64 = 0.6;
 /// A burn this high, for this long, is an emergency.
 const EMERGENCY: f64 = 8.0;
 const ALARM: Duration = Duration::from_millis(950);
@@ -126,6 +126,7 @@ impl Governor {
         }
         let emergency = self.in_emergency(now);
         let spent = self.burn_since_cut(signals, elapsed).map(|burn| burn / self.setpoint());
+        let closeness = self.baseline.closeness(witnesses, *stated, elapsed);
         let excused = self.seek_blame(signals, load);
         let since_cut = self.cut.map_or(Duration::MAX, |cut| now.since(cut));
         let standing = self.reason();
@@ -161,7 +162,7 @@ impl Governor {
                 Reason::NoLiveTraffic
             }
             Some(spent) => {
-                let reason = allowance.steer(spent, elapsed);
+                let reason = allowance.steer(spent, closeness, elapsed);
                 if excused { Reason::External } else { reason }
             }
             None => standing,
