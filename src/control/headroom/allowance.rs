@@ -18,6 +18,7 @@ use crate::{
 /// Where a broker starts when nothing is known of it, and what it eases to when blind.
 pub const CONSERVATIVE: Rate = Rate::mb_per_second(2.0);
 const LEAST: Rate = Rate::mb_per_second(0.2);
+const NEAR_LEAST: f64 = 2.0;
 
 /// Change in the log of the rate for each unit of error; the integral gain is for each second.
 const GAINS: PidTerms = PidTerms { p: 0.003, i: 0.02, d: 0.001 };
@@ -189,6 +190,11 @@ impl Allowance {
     /// Drifts down to a rate that needs no watching.
     pub fn ease(&mut self) {
         self.rate = (self.rate * 0.95).max(CONSERVATIVE.max(self.proven() / 2.0).min(self.rate));
+    }
+
+    /// Whether lowering it further could hardly help. On a slow link, that is a very low rate.
+    pub fn is_near_least(&self) -> bool {
+        self.rate <= self.least * NEAR_LEAST
     }
 
     pub fn proven(&self) -> Rate {

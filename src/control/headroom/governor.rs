@@ -172,7 +172,7 @@ impl Governor {
     /// Whether the objective is missed for reasons that backing off has been shown not to cure.
     fn seek_blame(&mut self, signals: &Signals, load: Load) -> bool {
         let burn = self.burn(signals, MEMORY / 2);
-        let cornered = self.allowance.as_ref().is_some_and(|allowed| allowed.rate <= BACKED_OFF)
+        let cornered = self.allowance.as_ref().is_some_and(Allowance::is_near_least)
             && (load.delivered <= BACKED_OFF || self.mean_delivered() <= BACKED_OFF);
         if !cornered || burn.is_none_or(|burn| burn <= self.setpoint()) {
             self.hopeful = signals.now;
