@@ -84,7 +84,10 @@ fn a_dedicated_flow_is_measured_paced_diagnosed_and_released() {
 
     mirroring.start();
     flow.wait_for("worker_produce_throttle_seconds", |seconds| seconds > 0.0);
+    // Confirming a quota takes a steady stretch at it, which the backlog alone may not last for.
+    load.set_rate(400.0);
     flow.wait_for("quota_confirmed", |confirmed| confirmed == 1.0);
+    load.set_rate(10.0);
     flow.wait_for_diagnosis("caught-up");
     assert_eq!(flow.labelled("topic_lag_records", ("topic", "ledger")), Some(0.0));
     assert_eq!(target.end_offsets("A.ledger"), [500]);
@@ -154,9 +157,9 @@ fn connectors_are_followed_as_they_change() {
     wait_until("tasks.max is raised", || {
         mirroring.setting("main", "tasks.max").as_deref() == Some("4")
     });
+    flow.wait_for("tasks", |tasks| tasks == 4.0);
     target.set_link(1, Link::Unshaped);
     load.set_rate(0.0);
-    flow.wait_for("tasks", |tasks| tasks == 4.0);
     wait_until("tasks.max is back", || {
         mirroring.setting("main", "tasks.max").as_deref() == Some("1")
     });
