@@ -44,8 +44,8 @@ pub struct Standing {
     pub settled: Option<Moment>,
     pub writes: u64,
     pub troubles: Vec<String>,
-    /// Kafka's answers to orders that failed, until they are taken.
-    pub refusals: Vec<Refusal>,
+    /// Kafka's answers to orders, until they are taken.
+    pub answers: Vec<Result<Order, Refusal>>,
 }
 
 pub struct Actuator {
@@ -58,6 +58,8 @@ pub struct Actuator {
     journal: Option<Journal>,
     commit: Option<Commit>,
     committed: Moment,
+    /// When Kafka last answered an order.
+    answered: Moment,
     journal_trouble: Option<String>,
     doubt_until: Instant,
     /// The records and orders to see to next. Unlike settings, they are not to be skipped halfway.
@@ -89,6 +91,7 @@ impl Actuator {
             journal: Some(journal),
             commit: None,
             committed: clock::now(),
+            answered: Moment::default(),
             journal_trouble: None,
             doubt_until: Instant::now(),
             records: Batch::default(),
@@ -141,6 +144,8 @@ impl Actuator {
             // Records and orders from a view that lacked the last records would repeat or undo them.
             if next.at >= self.committed && !self.commit.as_ref().is_some_and(|c| c.has_records) {
                 (self.records, self.orders) = errand;
+                // One that repeats an accepted order would bring back a move cancelled since.
+                self.orders.retain(|_| next.at > self.answered);
             }
         }
         let changed = current.as_ref().map(|i| &i.desired) != next.as_ref().map(|i| &i.desired);
@@ -201,8 +206,11 @@ impl Actuator {
             let due = self
                 .orders
                 .extract_if(.., |order| throttled || matches!(order, Order::Cancel { .. }));
-            let refused = orders::carry_out(client, due.collect()).await;
-            self.standing.send_modify(|standing| standing.refusals.extend(refused));
+            let answers = orders::carry_out(client, due.collect()).await;
+            if !answers.is_empty() {
+                self.answered = clock::now();
+                self.standing.send_modify(|standing| standing.answers.extend(answers));
+            }
         }
         let unread = unread.iter().filter(|error| !is_dead_broker(error));
         let unread = unread.map(|error| format!("cannot read a setting: {error}"));

@@ -15,7 +15,7 @@ const LASTING: [Code; 4] = [
     Code::LogDirNotFound,
 ];
 
-pub async fn carry_out(client: &Client, orders: Vec<Order>) -> Vec<Refusal> {
+pub async fn carry_out(client: &Client, orders: Vec<Order>) -> Vec<Result<Order, Refusal>> {
     let mut dirs = BTreeMap::<BrokerId, BTreeMap<_, _>>::new();
     let (mut targets, mut elections) = (BTreeMap::new(), Vec::new());
     for order in orders.iter().cloned() {
@@ -38,7 +38,7 @@ pub async fn carry_out(client: &Client, orders: Vec<Order>) -> Vec<Refusal> {
     }
     let reassigned = client.reassign(&targets).await;
     let elected = client.elect_preferred_leaders(&elections).await;
-    let refused = orders.into_iter().filter_map(|order| {
+    let answers = orders.into_iter().map(|order| {
         let outcome = match &order {
             Order::Reassign { partition, .. } | Order::Cancel { partition } => {
                 reassigned.get(partition)
@@ -46,14 +46,17 @@ pub async fn carry_out(client: &Client, orders: Vec<Order>) -> Vec<Refusal> {
             Order::ElectPreferredLeader { partition } => elected.get(partition),
             Order::MoveToDir { partition, broker, .. } => shifted[broker].get(partition),
         };
-        refusal(outcome?.as_ref().err()?, order)
+        // The broker remembers the directory for when the replica arrives.
+        let noted = |error: &&kafka::Error| error.code() == Some(Code::ReplicaNotAvailable);
+        match outcome.and_then(|outcome| outcome.as_ref().err()).filter(|error| !noted(error)) {
+            Some(error) => Err(refusal(error, order)),
+            None => Ok(order),
+        }
     });
-    refused.collect()
+    answers.collect()
 }
 
-fn refusal(error: &kafka::Error, order: Order) -> Option<Refusal> {
+fn refusal(error: &kafka::Error, order: Order) -> Refusal {
     let lasting = error.needs_operator() || error.code().is_some_and(|c| LASTING.contains(&c));
-    // The broker remembers the directory for when the replica arrives.
-    let noted = error.code() == Some(Code::ReplicaNotAvailable);
-    (!noted).then(|| Refusal { order, cause: error.to_string(), lasting })
+    Refusal { order, cause: error.to_string(), lasting }
 }

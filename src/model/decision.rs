@@ -105,7 +105,7 @@ impl Wish {
     }
 }
 
-/// A step of a plan. Each is harmless to repeat.
+/// A step of a plan.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
     Reassign { partition: Partition, replicas: Vec<BrokerId> },

@@ -40,6 +40,8 @@ pub struct ClusterObservation {
     pub groups: BTreeMap<GroupId, Reading<Arc<GroupLag>>>,
     /// The orders that failed since the last observation.
     pub refusals: Vec<Refusal>,
+    /// Those that succeeded. The layout may not show them yet.
+    pub accepted: Vec<Order>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

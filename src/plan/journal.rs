@@ -85,7 +85,7 @@ pub enum Phase {
     Waiting,
     /// Submitting the interim replicas.
     Starting,
-    /// Kafka has shown the move, so it is never submitted again.
+    /// Kafka has accepted the move, so it is never submitted again.
     Copying,
     /// The new replicas are in sync.
     Soaking,

@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     actuate::{Actuator, Instruction, Standing},
     clock,
-    model::{ClusterId, Reassignments, Refusal, Scope},
+    model::{ClusterId, Order, Reassignments, Refusal, Scope},
     state::{Candidate, Election, Journal, Store},
 };
 
@@ -60,11 +60,11 @@ impl Office {
         self.standing.borrow().troubles.iter().cloned().chain(election).collect()
     }
 
-    /// Kafka's answers to the orders that failed since the last call.
-    pub fn take_refusals(&self) -> Vec<Refusal> {
-        let mut refusals = Vec::new();
-        self.standing.send_modify(|standing| refusals.append(&mut standing.refusals));
-        refusals
+    /// Kafka's answers to the orders since the last call.
+    pub fn take_answers(&self) -> Vec<Result<Order, Refusal>> {
+        let mut answers = Vec::new();
+        self.standing.send_modify(|standing| answers.append(&mut standing.answers));
+        answers
     }
 
     /// Leaves what is still running at rates that need no watching, restores the rest, and resigns.

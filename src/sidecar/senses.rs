@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
@@ -99,7 +100,7 @@ impl Senses {
         if let Some((office, home)) =
             post.and_then(|post| post.office.as_ref().zip(clusters.get_mut(&post.home)))
         {
-            home.refusals = office.take_refusals();
+            (home.accepted, home.refusals) = office.take_answers().into_iter().partition_result();
         }
         let moves = post.map(|post| post.home.clone());
         Observation { now: clock::now(), wall: Timestamp::now(), clusters, moves, flows }

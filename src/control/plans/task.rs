@@ -29,6 +29,8 @@ pub struct Task {
     pub journalled: bool,
     /// Whether something writes to the partition.
     pub live: bool,
+    /// When Kafka accepted the move, for as long as the cluster has not shown it.
+    unseen_since: Option<Moment>,
     /// Since when its new replicas have been in sync. A new owner starts the soak again.
     in_sync_since: Option<Moment>,
     /// Since when the cluster has not shown what the phase expects.
@@ -53,6 +55,7 @@ impl Task {
             phase,
             journalled: false,
             live: false,
+            unseen_since: None,
             in_sync_since: None,
             unsettled_since: None,
             seen_shifting,
@@ -62,6 +65,7 @@ impl Task {
     pub fn enter(&mut self, phase: Phase) {
         self.phase = phase;
         self.journalled = false;
+        self.unseen_since = None;
         self.unsettled_since = None;
     }
 
@@ -71,6 +75,22 @@ impl Task {
             Phase::Undoing(_) | Phase::Done | Phase::Failed(_) => {}
             _ => self.enter(Phase::Undoing(cause)),
         }
+    }
+
+    /// Takes in that Kafka has accepted one of its orders. A move that is cancelled before the
+    /// cluster shows it leaves no other trace.
+    pub fn accepted(&mut self, order: &Order, now: Moment) {
+        let submits =
+            matches!(order, Order::Reassign { replicas, .. } if *replicas == self.step.interim());
+        if submits && self.phase == Phase::Starting {
+            self.enter(Phase::Copying);
+            self.unseen_since = Some(now);
+        }
+    }
+
+    /// Whether the cluster is about to show its move.
+    pub fn is_upcoming(&self) -> bool {
+        self.phase == Phase::Starting || self.unseen_since.is_some()
     }
 
     /// Takes in that Kafka will never accept one of its orders.
@@ -118,13 +138,15 @@ impl Task {
         let interim = self.step.interim();
         let (heading, still) = (&sight.heading, sight.moving.is_none());
         let joined = still && self.step.adding().all(|id| sight.placement.in_sync.contains(&id));
+        self.unseen_since
+            .take_if(|since| heading != from || cluster.layout.at.since(*since) >= SETTLE);
         Ok(match self.phase {
             Phase::Waiting if heading == from => None,
             Phase::Waiting if heading == to && self.step.dirs.is_empty() => {
                 still.then_some(Phase::Done)
             }
             Phase::Starting if *heading == interim => Some(Phase::Copying),
-            Phase::Starting if heading == from => None,
+            Phase::Starting | Phase::Copying if heading == from && self.is_upcoming() => None,
             Phase::Copying if *heading == interim => joined.then_some(Phase::Soaking),
             Phase::Soaking | Phase::Shifting if *heading == interim => {
                 self.in_sync_since =

@@ -24,6 +24,7 @@ struct World {
     policy: Policy,
     room: Room,
     refusals: Vec<Refusal>,
+    accepted: Vec<Order>,
     last: PlanStep,
 }
 
@@ -40,8 +41,18 @@ impl World {
         let mut view = View::default();
         view.apply(&plan.submission(moves));
         let room = Room { allowed: RATE, delivered: RATE, ..Room::default() };
-        let (policy, refusals, last) = Default::default();
-        Self { cluster, view, plans: Plans::new(own()), plan, policy, room, refusals, last }
+        let (policy, refusals, accepted, last) = Default::default();
+        Self {
+            cluster,
+            view,
+            plans: Plans::new(own()),
+            plan,
+            policy,
+            room,
+            refusals,
+            accepted,
+            last,
+        }
     }
 
     /// Partitions of topic `t` move from brokers 1, 2 and 3 to broker 4, which is to lead them.
@@ -71,10 +82,11 @@ impl World {
         let gentle = self.last.limits.gentle.values().copied().max();
         self.cluster.pass(TICK, gentle.unwrap_or(RATE));
         let refusals = std::mem::take(&mut self.refusals);
+        let accepted = std::mem::take(&mut self.accepted);
         let tick = Tick {
             now: self.cluster.now,
             wall: self.wall(),
-            cluster: &ClusterObservation { refusals, ..self.cluster.observe() },
+            cluster: &ClusterObservation { refusals, accepted, ..self.cluster.observe() },
             view: &self.view,
             policy: &self.policy,
             rooms: &(1..=6).map(|id| (BrokerId(id), self.room)).collect(),
@@ -86,6 +98,7 @@ impl World {
         self.decide();
         self.view.apply(&self.last.batch);
         self.last.orders.iter().for_each(|order| self.cluster.carry_out(order));
+        self.accepted = self.last.orders.clone();
     }
 
     /// Each step is skipped, only journalled or partly carried out, and now and then the owner dies.
@@ -269,6 +282,23 @@ fn a_move_that_someone_cancels_is_never_resubmitted_even_after_a_restart() {
         (summary.moved, summary.failures),
         (2, vec![(partition, Failure::CancelledByOther)])
     );
+}
+
+#[test]
+fn a_move_that_is_cancelled_before_the_cluster_shows_it_stays_cancelled() {
+    for restarts in [false, true] {
+        let mut world = World::onto_fourth(1, 200);
+        world.tick();
+        let partition = world.in_flight();
+        world.cluster.carry_out(&Order::Cancel { partition: partition.clone() });
+        world.tick();
+        assert!(world.last.upcoming.contains_key(&partition), "it might only be slow to show");
+        if restarts {
+            world.plans = Plans::new(own());
+        }
+        let summary = world.finish_watching(|it| assert!(it.cluster.reassignments.is_empty()));
+        assert_eq!(summary.failures, [(partition, Failure::CancelledByOther)]);
+    }
 }
 
 #[test]

@@ -1,16 +1,13 @@
 //! A random cluster, in which random things go wrong while other people move partitions about.
 //! Then the faults heal, and every move has to end and every setting has to be as it was.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
 use fastrand::Rng;
 use flyball::{
     actuate::Claims,
     model::{BrokerId, Limit, Partition, ReplicaList, Scope, Side, Topic, Write},
-    plan::journal,
+    plan::journal::{self, Moves, Phase, Phases},
     state::claims::is_signed,
     units::{Bytes, Rate},
 };
@@ -50,8 +47,6 @@ pub struct Chaos {
     /// When tools set throttles, and when flyball was dead or cut off.
     throttled_at: Vec<Seconds>,
     away: Vec<(Seconds, Seconds)>,
-    /// How long flyball has been able to see each running move.
-    watched: BTreeMap<Partition, Seconds>,
     /// Whether a tool has deleted settings, flyball's or not.
     cleared: bool,
 }
@@ -94,7 +89,6 @@ impl Chaos {
             batch: None,
             throttled_at: Vec::new(),
             away: Vec::new(),
-            watched: BTreeMap::new(),
             cleared: false,
             world,
             rng,
@@ -136,13 +130,13 @@ impl Chaos {
             let from = self.world.now();
             self.world.run_for(0.1);
             let (now, moving) = (self.world.now(), self.world.plant.home.reassignments());
-            self.watched.retain(|partition, _| moving.contains_key(partition));
             if !self.world.is_governed() || self.world.reach == Reach::Nothing {
                 self.away.push((from, now));
-            } else {
-                moving
-                    .keys()
-                    .for_each(|it| *self.watched.entry(it.clone()).or_default() += now - from);
+            }
+            if !self.world.is_governed() {
+                // An owner that died between submitting and journalling that left no trace.
+                let unrecorded = self.being_submitted();
+                self.world.promises.cancelled.retain(|it| !unrecorded.contains(it));
             }
             if !self.world.is_governed() && (from > STORM.1 || self.rng.usize(..20) == 0) {
                 self.world.start();
@@ -155,6 +149,19 @@ impl Chaos {
                 self.tell("Cruise Control clears its throttle".into());
             }
         }
+    }
+
+    /// The partitions of flyball's plan that the journal shows as about to be submitted.
+    fn being_submitted(&self) -> BTreeSet<Partition> {
+        let view = &self.world.journal;
+        let mut partitions = BTreeSet::new();
+        for (name, phases) in view.all::<Phases>(journal::SCOPE).expect("flyball wrote them") {
+            let moves = view.get::<Moves>(journal::SCOPE, &name).ok().flatten();
+            let steps = moves.iter().flat_map(|moves| &moves.0).zip(&phases.0);
+            let starting = steps.filter(|(_, phase)| **phase == Phase::Starting);
+            partitions.extend(starting.map(|(step, _)| step.partition.clone()));
+        }
+        partitions
     }
 
     fn add_cargo(&mut self, topic: &str) {
@@ -272,8 +279,7 @@ impl Chaos {
         let partition = self.rng.choice(moving)?;
         let plan = Plan::from([self.targets.remove_entry(&partition)?]);
         stock::cancel(&mut self.world.plant.home, &plan);
-        // A move that is cancelled before flyball has seen it looks like one never submitted.
-        if self.watched.get(&partition).is_some_and(|&span| span >= NOTICE) {
+        if self.world.is_governed() || !self.being_submitted().contains(&partition) {
             self.world.promises.cancelled.insert(partition.clone());
         }
         self.cleared = true;

@@ -117,8 +117,12 @@ impl Run {
         let lost = self.lost_brokers(tick);
         let lasting = tick.cluster.refusals.iter().filter(|refusal| refusal.lasting);
         let refusals = lasting.into_group_map_by(|refusal| refusal.order.partition());
+        let accepted = tick.cluster.accepted.iter().into_group_map_by(|order| order.partition());
         for task in self.ledger.tasks.iter_mut().filter(|task| !task.phase.has_ended()) {
             if review || task.phase.is_active() || task.is_in_doubt() {
+                for order in accepted.get(&task.step.partition).into_iter().flatten() {
+                    task.accepted(order, tick.now);
+                }
                 task.follow(tick.cluster);
                 task.refresh(tick.cluster);
                 for refusal in refusals.get(&task.step.partition).into_iter().flatten() {
@@ -257,7 +261,7 @@ impl Run {
             let partition = &task.step.partition;
             step.partitions.insert(partition.clone());
             step.orders.extend(task.orders(tick.cluster));
-            if task.phase == Phase::Starting && task.step.adding().next().is_some() {
+            if task.is_upcoming() && task.step.adding().next().is_some() {
                 step.upcoming.insert(partition.clone(), task.as_submitted());
             }
             for change in task.misplaced(tick.cluster).filter(|_| task.phase == Phase::Shifting) {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use flyball::{
     control::{Controller, Mandate},
-    model::{ClusterId, Decision, FlowObservation, FlowPolicy, Observation, Policy, Scope},
+    model::{ClusterId, Decision, FlowObservation, FlowPolicy, Observation, Order, Policy, Scope},
     plan::OwnTopics,
     state::View,
 };
@@ -29,6 +29,8 @@ pub struct Sidecar {
     flow_due: Timer,
     flow: Option<FlowObservation>,
     actuators: BTreeMap<Scope, Actuator>,
+    /// The orders carried out since the last tick.
+    accepted: Vec<Order>,
     next_tick: Seconds,
     /// Set once it has been asked to stop.
     stopping: bool,
@@ -68,6 +70,7 @@ impl Sidecar {
             flow_due: Timer::default(),
             flow: None,
             actuators: BTreeMap::new(),
+            accepted: Vec::new(),
             next_tick: now,
             stopping: false,
             decision: Decision::default(),
@@ -97,7 +100,10 @@ impl Sidecar {
             return false;
         }
         let clusters = plant.clusters().filter_map(|cluster| {
-            let seen = self.sensors.get_mut(&cluster.id)?.observe(cluster)?;
+            let mut seen = self.sensors.get_mut(&cluster.id)?.observe(cluster)?;
+            if cluster.id == home {
+                seen.accepted = std::mem::take(&mut self.accepted);
+            }
             Some((cluster.id.clone(), seen))
         });
         let observation = Observation {
@@ -120,7 +126,13 @@ impl Sidecar {
     /// What it does to the world now, in order.
     pub fn act(&mut self, plant: &mut Plant, journal: &View) -> Vec<Effect> {
         let actuators = self.actuators.iter_mut();
-        actuators.flat_map(|(scope, actuator)| actuator.step(scope, plant, journal)).collect()
+        let effects = actuators.flat_map(|(scope, actuator)| actuator.step(scope, plant, journal));
+        let effects = Vec::from_iter(effects);
+        self.accepted.extend(effects.iter().filter_map(|effect| match effect {
+            Effect::Order(order) => Some(order.clone()),
+            _ => None,
+        }));
+        effects
     }
 
     /// Begins a clean stop.
