@@ -21,3 +21,4 @@ pub mod sense;
 pub mod sidecar;
 pub mod state;
 pub mod units;
+pub mod web;

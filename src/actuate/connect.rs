@@ -10,8 +10,9 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     clock,
     model::FlowId,
-    sense::mirror::{Connect, HttpError, json},
+    sense::mirror::{Connect, json},
     units::Moment,
+    web::HttpError,
 };
 
 /// A change restarts tasks and takes a moment to show, so it is not repeated sooner.
@@ -63,7 +64,7 @@ impl TaskSetter {
 /// PATCH needs Kafka 3.8, so the whole configuration is read afresh and put back.
 async fn set(connect: Connect, name: FlowId, tasks: u32) -> Result<(), HttpError> {
     let request = |method| connect.config_request(method, name.as_str());
-    let mut config: Map<String, Value> = json(request(Method::GET)).await?;
+    let mut config: Map<String, Value> = json(request(Method::GET)?).await?;
     config.insert("tasks.max".into(), tasks.to_string().into());
-    json::<Value>(request(Method::PUT).json(&config)).await.map(drop)
+    json::<Value>(request(Method::PUT)?.json(&config)).await.map(drop)
 }

@@ -1,9 +1,8 @@
-//! The `[flows]`, `[links]` and `[connect]` sections.
+//! The `[flows]` and `[links]` sections.
 
 use std::{path::PathBuf, time::Duration};
 
 use reqwest::Url;
-use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, de::Error as _};
 
 use super::{Config, Error, Patterns, typed};
@@ -44,18 +43,6 @@ pub struct FlowSettings {
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub struct LinkCapacity(#[serde(deserialize_with = "typed::parsed")] Option<Rate>);
 
-/// How to log in to Connect's REST API. The files are PEM.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct ConnectSettings {
-    pub user: Option<String>,
-    #[serde(deserialize_with = "secret")]
-    pub password: Option<SecretString>,
-    pub ca_file: Option<PathBuf>,
-    pub cert_file: Option<PathBuf>,
-    pub key_file: Option<PathBuf>,
-}
-
 impl Config {
     pub fn flow_policy(&self, settings: &FlowSettings) -> FlowPolicy {
         let default = FlowPolicy::default();
@@ -88,22 +75,13 @@ impl Config {
                 return refuse(format!("flows.{name:?}.link"), problem);
             }
         }
-        if self.connect.cert_file.is_some() != self.connect.key_file.is_some() {
-            return refuse("connect".into(), "cert-file and key-file go together".into());
-        }
-        Ok(())
+        self.connect.check("connect".into())
     }
 }
 
 impl FlowSettings {
     pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         self.source_command_config.iter_mut().chain(&mut self.target_command_config)
-    }
-}
-
-impl ConnectSettings {
-    pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        self.ca_file.iter_mut().chain(&mut self.cert_file).chain(&mut self.key_file)
     }
 }
 
@@ -114,11 +92,6 @@ fn margin<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> 
         Some(percent) => Ok(Some(1.0 + percent / 100.0)),
         None => Err(D::Error::custom(format!("{text:?} is not a margin: 10% to 1000% is allowed"))),
     }
-}
-
-fn secret<'de, D: Deserializer<'de>>(input: D) -> Result<Option<SecretString>, D::Error> {
-    let text = typed::text(input).map_err(|_| D::Error::custom("expected text in quotes"))?;
-    Ok(Some(text.into()))
 }
 
 /// The text is never quoted back, as it may hold a password.

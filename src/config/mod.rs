@@ -3,6 +3,7 @@
 pub mod connector;
 pub mod file;
 mod flows;
+mod login;
 pub mod mm2;
 mod patterns;
 pub mod properties;
@@ -19,8 +20,9 @@ use std::{
 
 pub use connector::{Definition, Error as DefinitionError, Runtime};
 use figment::Figment;
-pub use flows::{ConnectSettings, FlowSettings, LinkCapacity};
+pub use flows::{FlowSettings, LinkCapacity};
 use itertools::Itertools;
+pub use login::Login;
 pub use patterns::Patterns;
 pub use properties::Properties;
 use serde::{Deserialize, Serialize};
@@ -51,7 +53,7 @@ pub struct Config {
     pub mm2_config: Vec<PathBuf>,
     #[serde(deserialize_with = "flows::urls")]
     pub connect_url: Vec<reqwest::Url>,
-    pub connect: ConnectSettings,
+    pub connect: Login,
     pub flows: BTreeMap<String, FlowSettings>,
     pub links: BTreeMap<String, LinkCapacity>,
     #[serde(deserialize_with = "typed::duration")]
@@ -132,7 +134,7 @@ impl Default for Config {
             dry_run: false,
             mm2_config: Vec::new(),
             connect_url: Vec::new(),
-            connect: ConnectSettings::default(),
+            connect: Login::default(),
             flows: BTreeMap::new(),
             links: BTreeMap::new(),
             rpo: None,

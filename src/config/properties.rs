@@ -66,11 +66,18 @@ fn is_in_comment(error: &PropertiesError, lines: &[&[u8]]) -> bool {
 
 /// Replaces `${file:PATH:KEY}`, `${directory:PATH:FILE}` and `${env:NAME}` in every value.
 pub fn resolve(properties: &Properties) -> Result<Properties, Error> {
-    properties.keys().map(|key| Ok((key.clone(), resolve_value(properties, key)?))).collect()
+    let resolved = |(key, value): (&String, &String)| {
+        Ok((key.clone(), resolve_value(properties, key, value)?))
+    };
+    properties.iter().map(resolved).collect()
 }
 
-fn resolve_value(properties: &Properties, key: &str) -> Result<String, Error> {
-    let value = &properties[key];
+/// The same for a setting that stands in no properties file.
+pub fn resolve_alone(key: &str, value: &str) -> Result<String, Error> {
+    resolve_value(&Properties::new(), key, value)
+}
+
+fn resolve_value(properties: &Properties, key: &str, value: &str) -> Result<String, Error> {
     let mut resolved = String::new();
     let mut copied = 0;
     for parts in REFERENCE.captures_iter(value) {

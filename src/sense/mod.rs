@@ -2,6 +2,7 @@
 
 mod board;
 mod cluster;
+mod exposition;
 pub mod groups;
 mod layout;
 mod logs;

@@ -24,7 +24,7 @@ impl HttpSend for Host {
     async fn http_send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
         let unusable = |error| unexpected(root_cause(error));
         let client = super::http::client().build().map_err(unusable)?;
-        let reply = super::http::send(&client, request.try_into().map_err(unusable)?).await;
+        let reply = super::http::send(client, request.try_into().map_err(unusable)?).await;
         reply.map_err(|error| unexpected(error.0))
     }
 }

@@ -12,7 +12,7 @@ use super::{
     stores::{Store, StoreError},
     token::{Token, TokenError},
 };
-use crate::kafka::EndpointError;
+use crate::{kafka::EndpointError, web};
 
 /// For a provider that does not say how long its tokens last.
 const ASSUMED_LIFE: Duration = Duration::from_secs(60);
@@ -65,7 +65,7 @@ impl Oidc {
         let [id, secret] = [&*self.client_id, self.client_secret.expose_secret()]
             .map(|text| if self.escape_credentials { escape(text) } else { text.into() });
         let request = client.post(self.url.clone()).basic_auth(id, Some(secret)).form(&self.form);
-        let reply = http::send(&client, request.build().map_err(unusable)?).await?;
+        let reply = http::send(client, request.build().map_err(unusable)?).await?;
 
         let body: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
         let Some(token) = body["access_token"].as_str().filter(|_| reply.status().is_success())
@@ -91,7 +91,7 @@ impl Oidc {
     }
 
     fn origin(&self) -> String {
-        self.url.origin().ascii_serialization()
+        web::origin(&self.url)
     }
 }
 

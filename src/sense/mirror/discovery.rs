@@ -8,7 +8,7 @@ use tokio::{sync::watch, time::sleep};
 
 use super::{
     PERIOD,
-    connect::{self, Connect, Connector, HttpError},
+    connect::{Connect, Connector},
     tasks::Task,
 };
 use crate::{
@@ -16,6 +16,7 @@ use crate::{
     config::{Config, Definition, DefinitionError, Properties, Runtime, mm2},
     model::{FlowId, TaskState},
     units::Moment,
+    web::{self, HttpError},
 };
 
 /// How often to read again what changes without a sign: files, and the partitions of tasks.
@@ -78,7 +79,7 @@ impl Discovery {
         };
         let mut discovery = Self {
             config: config.clone(),
-            http: connect::http_client(&config.connect)?,
+            http: web::client(&config.connect)?,
             from_files: Vec::new(),
             files_read: clock::now(),
             file_trouble: None,
@@ -237,7 +238,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{config::ConnectSettings, model::Partition};
+    use crate::{config::Login, model::Partition};
 
     /// A Connect that admits ada with the password "pw", and has three connectors.
     async fn discover(password: &str) -> Flows {
@@ -267,7 +268,7 @@ mod tests {
         let url = format!("http://{}", listener.local_addr().unwrap());
         tokio::spawn(axum::serve(listener, routes).into_future());
         let (user, password) = (Some("ada".into()), Some(password.into()));
-        let connect = ConnectSettings { user, password, ..ConnectSettings::default() };
+        let connect = Login { user, password, ..Login::default() };
         let config =
             Config { connect_url: vec![url.parse().unwrap()], connect, ..Config::default() };
         Discovery::new(&config).unwrap().refresh().await

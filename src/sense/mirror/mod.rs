@@ -17,7 +17,7 @@ mod track;
 use std::{sync::Arc, time::Duration};
 
 pub use arrivals::Arrivals;
-pub use connect::{Connect, HttpError, json};
+pub use connect::{Connect, json};
 pub use discovery::{Discovery, DiscoveryError, Flows, Found};
 use tokio::{
     sync::watch,

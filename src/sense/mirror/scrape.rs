@@ -3,18 +3,19 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::try_join_all};
-use prometheus_parse::{Sample, Scrape, Value};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Found, connect};
+use super::Found;
 use crate::{
     clock,
     model::{ClientId, Flow, Topic, WorkerMetrics},
+    sense::exposition::{self, SeriesId},
     units::{Moment, Rate},
+    web,
 };
 
 const PERIOD: Duration = Duration::from_secs(5);
-/// A page can have tens of thousands of lines, so only those with one of these are parsed.
+/// How the names of the metrics end.
 const WANTED: [&str; 5] = [
     "replication_latency_ms_avg",
     "record_age_ms_avg",
@@ -50,37 +51,32 @@ impl Scraper {
 
 async fn scrape(found: Found, topics: Arc<BTreeSet<Topic>>) -> Outcome {
     let pages = found.definition.settings.metrics_url.iter().map(|url| {
-        let refuse = |error| format!("cannot read {}: {error}", connect::address(url));
-        connect::body(found.http.get(url.clone())).map(move |page| page.map_err(refuse))
+        let refuse = |error| format!("cannot read {}: {error}", web::origin(url));
+        web::body(found.http.get(url.clone())).map(move |page| page.map_err(refuse))
     });
     let pages = try_join_all(Vec::from_iter(pages)).await?.join(&b'\n');
     read(&String::from_utf8_lossy(&pages), &found.definition.flow, &topics)
 }
 
 fn read(page: &str, flow: &Flow, topics: &BTreeSet<Topic>) -> Outcome {
-    let lines = page.lines().filter(|line| WANTED.iter().any(|name| line.contains(name)));
-    let samples =
-        Scrape::parse(lines.map(|line| Ok(line.into()))).map_err(|it| it.to_string())?.samples;
-    let values = |name: &str, is_ours: &dyn Fn(&Sample) -> bool| {
-        let ours = samples.iter().filter(|sample| sample.metric.ends_with(name) && is_ours(sample));
-        let values = Vec::from_iter(ours.filter_map(|sample| match sample.value {
-            Value::Counter(value) | Value::Gauge(value) | Value::Untyped(value) => Some(value),
-            _ => None,
-        }));
+    let samples = exposition::samples(page, |name| WANTED.iter().any(|end| name.ends_with(end)));
+    let values = |name: &str, is_ours: &dyn Fn(&SeriesId) -> bool| {
+        let ours = samples.iter().filter(|(id, _)| id.name.ends_with(name) && is_ours(id));
+        let values = Vec::from_iter(ours.map(|&(_, value)| value));
         if values.is_empty() {
             Err(format!("no worker exports {name} for this flow"))
         } else {
             Ok(values)
         }
     };
-    let of_topic = |sample: &Sample| {
-        sample.metric.to_lowercase().contains("mirror")
-            && sample.labels.get("topic").is_some_and(|topic| topics.contains(topic))
+    let of_topic = |series: &SeriesId| {
+        series.name.to_lowercase().contains("mirror")
+            && series.label("topic").is_some_and(|topic| topics.contains(topic))
     };
     // NaN is what a worker says when it has had no sample lately.
     let known = |values: Vec<f64>| values.into_iter().filter(|value| value.is_finite());
     let worst = |values| Duration::try_from_secs_f64(known(values).reduce(f64::max)? / 1e3).ok();
-    let throttle = |name, id: &ClientId| values(name, &|sample| is_from(sample, id)).map(worst);
+    let throttle = |name, id: &ClientId| values(name, &|series| is_from(series, id)).map(worst);
     Ok(WorkerMetrics {
         replication_latency: worst(values("replication_latency_ms_avg", &of_topic)?),
         record_age: worst(values("record_age_ms_avg", &of_topic)?),
@@ -92,9 +88,8 @@ fn read(page: &str, flow: &Flow, topics: &BTreeSet<Topic>) -> Outcome {
 }
 
 /// Exporters spell the label in three ways, and keep the quotes that JMX puts around some ids.
-fn is_from(sample: &Sample, id: &ClientId) -> bool {
-    let label =
-        ["clientId", "clientid", "client_id"].iter().find_map(|name| sample.labels.get(name));
+fn is_from(series: &SeriesId, id: &ClientId) -> bool {
+    let label = ["clientId", "clientid", "client_id"].iter().find_map(|name| series.label(name));
     label.is_some_and(|label| id.includes(label.trim_matches(['\\', '"'])))
 }
 
