@@ -127,6 +127,7 @@ impl Actuator {
                     }
                 };
                 let troubles = troubles.into_iter().chain(self.journal_trouble.clone());
+                let troubles = troubles.chain(self.ledger.contest.alert());
                 self.standing.send_modify(|standing| standing.troubles = troubles.collect());
             }
         }
@@ -181,6 +182,8 @@ impl Actuator {
         if !self.lease.is_valid() {
             return Vec::new();
         }
+        let needed = round.writes.len();
+        self.ledger.hold_back(&found, &mut round.writes);
         let count = round.writes.len();
         let failed = self.ledger.write(clients, &found, std::mem::take(&mut round.writes)).await;
         if failed.iter().any(|error| !error.needs_operator()) {
@@ -189,7 +192,7 @@ impl Actuator {
         if Instant::now() < self.doubt_until {
             round.forget = Batch::default();
         }
-        let settled = count == 0 && round.claim.is_empty() && round.forget.is_empty();
+        let settled = needed == 0 && round.claim.is_empty() && round.forget.is_empty();
         let settled = (settled && self.commit.is_none()).then_some(*at);
         self.standing.send_modify(|standing| {
             standing.writes += (count - failed.len()) as u64;
@@ -198,7 +201,7 @@ impl Actuator {
 
         let recorded =
             self.records.is_empty() && !self.commit.as_ref().is_some_and(|c| c.has_records);
-        let throttled = round.completes_throttles() && failed.is_empty();
+        let throttled = round.completes_throttles() && failed.is_empty() && count == needed;
         self.begin_commit(round.claim, round.forget);
         if let Some(client) = clients.get(&self.home).filter(|_| recorded && self.lease.is_valid())
         {

@@ -2,6 +2,7 @@
 
 mod actuator;
 mod connect;
+mod contest;
 mod orders;
 mod reconcile;
 mod settings;

@@ -6,8 +6,9 @@ use futures_util::future::join_all;
 use itertools::Itertools;
 use tokio::time::Instant;
 
-use super::Claims;
+use super::{Claims, contest::Contest};
 use crate::{
+    clock,
     kafka::{self, Client},
     model::{ClusterId, Desired, Settings, Write},
 };
@@ -22,6 +23,7 @@ const PROPAGATION: Duration = Duration::from_secs(1);
 #[derive(Debug, Default)]
 pub struct Ledger {
     recent: Vec<Written>,
+    pub contest: Contest,
 }
 
 #[derive(Debug)]
@@ -59,7 +61,20 @@ impl Ledger {
             found.insert(id, read.found);
             errors.extend(read.errors);
         }
+        self.contest.review(clock::now(), &found);
         (found, errors)
+    }
+
+    /// Drops the writes that a fight with another tool puts off.
+    pub fn hold_back(
+        &self,
+        found: &BTreeMap<ClusterId, Settings>,
+        writes: &mut Vec<(ClusterId, Write)>,
+    ) {
+        let now = clock::now();
+        writes.retain(|(id, write)| {
+            found[id].undo(write).is_none_or(|found| self.contest.allows(now, id, write, &found))
+        });
     }
 
     /// Returns the errors of the writes that failed, or may have.
@@ -78,12 +93,12 @@ impl Ledger {
                 tracing::debug!(?write, ?result, "wrote a setting");
                 match (result, found[&cluster].undo(&write)) {
                     (Err(error), _) => errors.push(error),
-                    (Ok(()), replaced) => self.recent.extend(replaced.map(|replaced| Written {
-                        at: Instant::now(),
-                        cluster: cluster.clone(),
-                        write,
-                        replaced,
-                    })),
+                    (Ok(()), None) => {}
+                    (Ok(()), Some(replaced)) => {
+                        self.contest.wrote(clock::now(), &cluster, &write, &replaced);
+                        let (at, cluster) = (Instant::now(), cluster.clone());
+                        self.recent.push(Written { at, cluster, write, replaced });
+                    }
                 }
             }
         }

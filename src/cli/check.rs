@@ -81,6 +81,7 @@ fn settings(config: &Config) -> Table {
     row("latency", config.latency.map_or("derived from idle latency".into(), show_duration));
     row("max-rate", config.max_rate.map_or("none".into(), |rate| rate.to_string()));
     row("park", config.park.to_string());
+    row("pace-refills", config.pace_refills.to_string());
     row("dry-run", config.dry_run.to_string());
     row("include-groups", or(&config.include_groups, "all"));
     row("exclude-groups", or(&config.exclude_groups, "none"));

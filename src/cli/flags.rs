@@ -77,6 +77,11 @@ pub struct SidecarFlags {
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", hide_possible_values = true)]
     park: Option<bool>,
+    /// Also pace replicas that catch up outside a move, while their partition is above its minimum
+    /// ISR
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_name = "BOOL", hide_possible_values = true)]
+    pace_refills: Option<bool>,
     /// Govern the flows of this MirrorMaker 2 properties file (repeatable)
     #[arg(long, value_name = "FILE")]
     mm2_config: Vec<PathBuf>,

@@ -48,6 +48,7 @@ pub struct Config {
     #[serde(deserialize_with = "typed::parsed")]
     pub max_rate: Option<Rate>,
     pub park: bool,
+    pub pace_refills: bool,
     pub dry_run: bool,
     #[serde(deserialize_with = "typed::list")]
     pub mm2_config: Vec<PathBuf>,
@@ -131,6 +132,7 @@ impl Default for Config {
             latency: None,
             max_rate: None,
             park: false,
+            pace_refills: false,
             dry_run: false,
             mm2_config: Vec::new(),
             connect_url: Vec::new(),

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     model::{BrokerId, Node},
@@ -23,7 +24,8 @@ pub enum Resource {
 }
 
 /// Who is served first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Rank {
     CriticalMirror,
     Mirror,
@@ -49,8 +51,17 @@ pub struct Grant {
 
 /// Returns a grant for each demand, in order. A resource with no capacity given is unlimited.
 pub fn divide(capacity: &BTreeMap<Resource, Rate>, demands: &[Demand]) -> Vec<Grant> {
+    let resources = capacity.keys().collect_vec();
+    let crossings = |demand: &Demand| {
+        let shares = demand.shares.iter().filter(|&(_, &share)| share > 0.0);
+        shares
+            .filter_map(|(it, &share)| Some((resources.binary_search(&it).ok()?, share)))
+            .collect()
+    };
     let mut division = Division {
-        left: capacity.clone(),
+        crossings: demands.iter().map(crossings).collect(),
+        left: capacity.values().copied().collect(),
+        resources,
         demands,
         grants: vec![Grant { rate: Rate::ZERO, limited_by: None }; demands.len()],
     };
@@ -63,8 +74,12 @@ pub fn divide(capacity: &BTreeMap<Resource, Rate>, demands: &[Demand]) -> Vec<Gr
     division.grants
 }
 
+/// There is a round for each demand, so resources go by number and not by name.
 struct Division<'a> {
-    left: BTreeMap<Resource, Rate>,
+    resources: Vec<&'a Resource>,
+    left: Vec<Rate>,
+    /// Each demand's limited resources, with its share of each.
+    crossings: Vec<Vec<(usize, f64)>>,
     demands: &'a [Demand],
     grants: Vec<Grant>,
 }
@@ -72,10 +87,8 @@ struct Division<'a> {
 impl Division<'_> {
     fn grant(&mut self, index: usize, more: Rate) {
         self.grants[index].rate += more;
-        for (resource, &share) in &self.demands[index].shares {
-            if let Some(left) = self.left.get_mut(resource) {
-                *left = left.saturating_sub(more * share);
-            }
+        for &(resource, share) in &self.crossings[index] {
+            self.left[resource] = self.left[resource].saturating_sub(more * share);
         }
     }
 
@@ -90,9 +103,9 @@ impl Division<'_> {
             let full = self.first_to_fill(&growing).filter(|(step, _)| *step < unmet);
             let step = full.as_ref().map_or(unmet, |(step, _)| *step);
             growing.iter().for_each(|&index| self.grant(index, step));
-            growing.retain(|&index| match &full {
-                Some((_, resource)) if self.demands[index].crosses(resource) => {
-                    self.grants[index].limited_by = Some(resource.clone());
+            growing.retain(|&index| match full {
+                Some((_, full)) if self.crossings[index].iter().any(|&(it, _)| it == full) => {
+                    self.grants[index].limited_by = Some(self.resources[full].clone());
                     false
                 }
                 Some(_) => true,
@@ -102,22 +115,13 @@ impl Division<'_> {
     }
 
     /// The resource that runs out first as `growing` grow, and how far each gets until then.
-    fn first_to_fill(&self, growing: &[usize]) -> Option<(Rate, Resource)> {
-        let mut pace = BTreeMap::<&Resource, f64>::new();
-        for (resource, share) in growing.iter().flat_map(|&index| &self.demands[index].shares) {
-            *pace.entry(resource).or_default() += share;
+    fn first_to_fill(&self, growing: &[usize]) -> Option<(Rate, usize)> {
+        let mut pace = vec![0.0; self.left.len()];
+        for &(resource, share) in growing.iter().flat_map(|&index| &self.crossings[index]) {
+            pace[resource] += share;
         }
-        pace.into_iter()
-            .filter(|&(_, pace)| pace > 0.0)
-            .filter_map(|(resource, pace)| Some((*self.left.get(resource)? / pace, resource)))
-            .min()
-            .map(|(step, resource)| (step, resource.clone()))
-    }
-}
-
-impl Demand {
-    fn crosses(&self, resource: &Resource) -> bool {
-        self.shares.get(resource).is_some_and(|&share| share > 0.0)
+        let crossed = pace.into_iter().enumerate().filter(|&(_, pace)| pace > 0.0);
+        crossed.map(|(resource, pace)| (self.left[resource] / pace, resource)).min()
     }
 }
 

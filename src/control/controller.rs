@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{
     budget::{self, Resource},
     headroom::{ClusterHeadroom, Load},
-    mirrors::Mirrors,
+    mirrors::{self, Mirrors},
     moves::{Agenda, Bounds, Moves, Workload},
+    peers::{Own, Peers},
     plans::{PlanStep, Plans, Tick},
 };
 use crate::{
@@ -36,6 +37,7 @@ pub struct Controller {
     /// Present for one term as the owner of the moves scope.
     moves: Option<(Moves, Plans)>,
     mirrors: Mirrors,
+    peers: Peers,
 }
 
 /// The moves scope halfway through a tick.
@@ -48,7 +50,8 @@ struct Moving<'a> {
 
 impl Controller {
     pub fn new(own: OwnTopics, mandate: Mandate) -> Self {
-        Self { own, mandate, headroom: BTreeMap::new(), moves: None, mirrors: Mirrors::default() }
+        let (headroom, moves, mirrors, peers) = Default::default();
+        Self { own, mandate, headroom, moves, mirrors, peers }
     }
 
     /// `views` has each cluster's state topic, where it can be read.
@@ -62,8 +65,10 @@ impl Controller {
         let mut policy = policy.clone();
         let moving = self.observe_moves(observation, views, &mut policy, &mut decision.faults);
         self.mirrors.observe(observation, views);
+        self.peers.listen(observation, views);
+        let mirrored = self.mirrors.loads();
         let workload = moving.as_ref().map(|moving| &moving.workload);
-        let headroom = self.headroom(observation, workload, &policy);
+        let headroom = self.headroom(observation, workload, &mirrored, &policy);
 
         let allowances = headroom.iter().map(|(n, h)| (Resource::Broker(n.clone()), h.allowance));
         let mut capacity: BTreeMap<_, _> = allowances.chain(self.mirrors.links()).collect();
@@ -77,7 +82,11 @@ impl Controller {
             demands.extend(moves.demands(workload));
             (moves, workload, bounds)
         });
+        let own = demands.len();
+        demands.extend(self.peers.demands());
         let grants = budget::divide(&capacity, &demands);
+        let loads = &with_moves(mirrored, observation.moves.as_ref().zip(workload));
+        let own = Own { latency: policy.latency, demands: &demands[..own], grants: &grants, loads };
 
         let mirrored = self.mirrors.decide(&grants[..flows], &headroom);
         if self.mirrors.is_pacing() {
@@ -91,7 +100,10 @@ impl Controller {
             decision.pacing = pacing;
         }
         moving.into_iter().for_each(|moving| add_plan(&mut decision, moving.step));
-        Decision { headroom, ..decision }
+        for (scope, usage) in self.peers.tell(observation, &own) {
+            decision.journal.entry(scope).or_default().merge(usage);
+        }
+        Decision { headroom, company: self.peers.company(), ..decision }
     }
 
     /// The plan's own limits tighten `policy`.
@@ -128,19 +140,23 @@ impl Controller {
         &mut self,
         observation: &Observation,
         workload: Option<&Workload>,
+        mirrored: &BTreeMap<Node, mirrors::Load>,
         policy: &Policy,
     ) -> BTreeMap<Node, Headroom> {
         self.headroom.retain(|id, _| observation.clusters.contains_key(id));
+        let mut shared = mirrored.clone();
+        self.peers.loads().for_each(|(node, load)| add(&mut shared, node, load));
         let mut nodes = BTreeMap::new();
         for (id, cluster) in &observation.clusters {
             let moves = workload.filter(|_| observation.moves.as_ref() == Some(id));
-            let loads = self.loads(id, moves);
+            let loads = loads(id, moves, &shared);
+            let latency = policy.latency.into_iter().chain(self.peers.latency(id)).min();
             let loops = self.headroom.entry(id.clone()).or_default();
-            for (broker, headroom) in loops.tick(observation.now, cluster, &loads, policy.latency) {
+            for (broker, headroom) in loops.tick(observation.now, cluster, &loads, latency) {
                 nodes.insert(Node { cluster: id.clone(), broker }, headroom);
             }
         }
-        for node in self.mirrors.loads().keys() {
+        for node in shared.keys() {
             let is_home = observation.moves.as_ref() == Some(&node.cluster);
             nodes
                 .get_mut(node)
@@ -149,19 +165,43 @@ impl Controller {
         }
         nodes
     }
+}
 
-    /// A mirror that keeps up loads a broker only in that it shares the allowance with others.
-    fn loads(&self, cluster: &ClusterId, moves: Option<&Workload>) -> BTreeMap<BrokerId, Load> {
-        let mut loads = moves.map(|moves| moves.loads.clone()).unwrap_or_default();
-        for (node, mirrored) in self.mirrors.loads() {
-            if node.cluster == *cluster && (mirrored.busy || loads.contains_key(&node.broker)) {
-                let load = loads.entry(node.broker).or_default();
-                load.delivered += mirrored.delivered;
-                load.inbound |= mirrored.inbound;
-            }
+/// A mirror that keeps up loads a broker only in that it shares the allowance with others.
+fn loads(
+    cluster: &ClusterId,
+    moves: Option<&Workload>,
+    shared: &BTreeMap<Node, mirrors::Load>,
+) -> BTreeMap<BrokerId, Load> {
+    let mut loads = moves.map(|moves| moves.loads.clone()).unwrap_or_default();
+    for (node, mirrored) in shared {
+        if node.cluster == *cluster && (mirrored.busy || loads.contains_key(&node.broker)) {
+            let load = loads.entry(node.broker).or_default();
+            load.delivered += mirrored.delivered;
+            load.inbound |= mirrored.inbound;
         }
-        loads
     }
+    loads
+}
+
+/// All of this instance's loads, as other instances are to count them.
+fn with_moves(
+    mut loads: BTreeMap<Node, mirrors::Load>,
+    moves: Option<(&ClusterId, &Workload)>,
+) -> BTreeMap<Node, mirrors::Load> {
+    let Some((cluster, workload)) = moves else { return loads };
+    for (&broker, &Load { delivered, inbound, .. }) in &workload.loads {
+        let node = Node { cluster: cluster.clone(), broker };
+        add(&mut loads, node, mirrors::Load { delivered, inbound, busy: true });
+    }
+    loads
+}
+
+fn add(loads: &mut BTreeMap<Node, mirrors::Load>, node: Node, more: mirrors::Load) {
+    let load = loads.entry(node).or_default();
+    load.delivered += more.delivered;
+    load.inbound |= more.inbound;
+    load.busy |= more.busy;
 }
 
 /// Where a mirror passes, the operator's caps bound the whole allowance, and not only the moves.

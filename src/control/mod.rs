@@ -7,6 +7,7 @@ pub mod headroom;
 pub mod lag;
 pub mod mirrors;
 pub mod moves;
+pub mod peers;
 pub mod plans;
 pub mod policy;
 

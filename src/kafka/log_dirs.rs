@@ -82,5 +82,6 @@ fn survey(dirs: Vec<DescribeLogDirsResult>) -> Survey {
             }
         }
     }
-    survey
+    // Built at once, a map takes little more than half of the memory.
+    Survey { replicas: survey.replicas.into_iter().collect(), ..survey }
 }

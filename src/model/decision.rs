@@ -29,6 +29,8 @@ pub struct Decision {
     pub tasks_max: BTreeMap<FlowId, u32>,
     /// The topics in which a plan expects a change, to be read more often.
     pub awaited: BTreeSet<Topic>,
+    /// The clusters in which other instances own scopes too.
+    pub company: BTreeMap<ClusterId, Company>,
     /// Records that could not be understood, so that something was left undecided.
     pub faults: Vec<String>,
     /// When to decide again.
@@ -37,6 +39,13 @@ pub struct Decision {
     pub pacing: BTreeMap<BrokerId, Pacing>,
     pub plan: Option<PlanProgress>,
     pub flows: BTreeMap<FlowId, FlowReport>,
+}
+
+/// What other instances do in a cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Company {
+    pub busy: bool,
+    pub mirror_targets: BTreeSet<Topic>,
 }
 
 /// Every setting that one scope should hold. What it held before and is not here is put back.

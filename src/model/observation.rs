@@ -10,8 +10,8 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::{
-    BrokerId, ClusterId, FlowId, FlowObservation, GroupId, Order, Partition, Reassignments,
-    Settings, Topology,
+    BrokerId, ClusterId, FlowId, FlowObservation, GroupId, Limit, Order, Partition, Reassignments,
+    Settings, Side, Topology,
 };
 use crate::units::{Bytes, Moment, Rate, Reading};
 
@@ -57,6 +57,8 @@ pub struct Refusal {
 pub struct Layout {
     pub topology: Arc<Topology>,
     pub reassignments: Arc<Reassignments>,
+    /// Those of them that are no move, but a replica that is catching up and is to be paced.
+    pub refills: Arc<BTreeSet<Partition>>,
     /// Every broker's rates, and the lists of the topics that have any.
     pub throttles: Arc<Settings>,
     /// Each broker's `num.replica.fetchers`.
@@ -70,6 +72,8 @@ pub struct Survey {
     pub replicas: BTreeMap<Partition, Replica>,
     /// How fast its live replicas grow together.
     pub ingest: Rate,
+    /// The lanes of live writes that it leads or follows, each with a thread of the follower.
+    pub live_paths: BTreeSet<(Lane, u32)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -97,6 +101,7 @@ pub struct Replica {
     /// Whether it grew, while in sync, in the last few minutes. Never true of internal topics,
     /// flyball's own or a mirror's targets.
     pub live: bool,
+    pub written: Option<Moment>,
 }
 
 /// One broker's part in the copies, read several times a second.
@@ -108,6 +113,8 @@ pub struct Progress {
     pub received: BTreeMap<BrokerId, Bytes>,
     /// A running total of what it has copied between its own log directories.
     pub shuffled: Bytes,
+    /// The part of `received` that no throttle was seen to cover.
+    pub unthrottled: Bytes,
 }
 
 /// The path of a live write: its leader, and a follower that the leader waits for.
@@ -164,33 +171,21 @@ impl ClusterObservation {
         Some(&survey.dirs.get(survey.replicas.get(partition)?.dir)?.path)
     }
 
-    /// The lanes that live writes take, each with a fetcher thread of its follower. May repeat.
+    /// The lanes that live writes take, each with a fetcher thread of its follower.
     pub fn live_paths(&self) -> impl Iterator<Item = (Lane, u32)> {
-        let layout = &self.layout.value;
-        let led = self.surveys.iter().flat_map(move |(&leader, survey)| {
-            let live = survey.value.replicas.iter().filter(|(_, replica)| replica.live);
-            live.filter_map(move |(partition, _)| {
-                let placement = layout.topology.placement(partition)?;
-                (placement.leader == Some(leader)).then_some((leader, partition, placement))
-            })
-        });
-        led.flat_map(move |(leader, partition, placement)| {
-            placement.in_sync_followers().map(Some).pad_using(1, |_| None).map(move |follower| {
-                let threads = follower.map_or(1, |follower| layout.fetcher_threads(follower));
-                (Lane { leader, follower }, partition.fetcher_thread(threads))
+        let brokers = &self.layout.value.topology.brokers;
+        self.surveys.iter().flat_map(move |(&broker, survey)| {
+            survey.value.live_paths.iter().copied().filter(move |(lane, _)| {
+                lane.leader == broker && lane.brokers().all(|end| brokers.contains_key(&end))
             })
         })
     }
 
-    /// The leaders and fetcher threads through which a broker follows live partitions.
-    pub fn live_threads(&self, follower: BrokerId) -> BTreeSet<(BrokerId, u32)> {
-        let layout = &self.layout.value;
-        let replicas = self.surveys.get(&follower).into_iter().flat_map(|s| &s.value.replicas);
-        let threads = replicas.filter(|(_, replica)| replica.live).filter_map(|(partition, _)| {
-            let leader = layout.topology.placement(partition)?.leader?;
-            Some((leader, partition.fetcher_thread(layout.fetcher_threads(follower))))
-        });
-        threads.collect()
+    /// Whether live partitions would wait behind a copy of `partition`, on its fetcher thread.
+    pub fn shares_thread(&self, partition: &Partition, leader: BrokerId, to: BrokerId) -> bool {
+        let thread = partition.fetcher_thread(self.layout.value.fetcher_threads(to));
+        let path = (Lane { leader, follower: Some(to) }, thread);
+        self.surveys.get(&to).is_some_and(|survey| survey.value.live_paths.contains(&path))
     }
 
     /// The freshest known size of a broker's replica.
@@ -201,7 +196,46 @@ impl ClusterObservation {
     }
 }
 
+impl Survey {
+    /// Works out [`Self::live_paths`], once, so that no tick has to walk every replica.
+    pub fn trace_live_paths(&mut self, broker: BrokerId, layout: &Layout) {
+        for (partition, _) in self.replicas.iter().filter(|(_, replica)| replica.live) {
+            let Some(placement) = layout.topology.placement(partition) else { continue };
+            let Some(leader) = placement.leader else { continue };
+            let path = |follower: Option<BrokerId>| {
+                let threads = follower.map_or(1, |follower| layout.fetcher_threads(follower));
+                (Lane { leader, follower }, partition.fetcher_thread(threads))
+            };
+            if leader == broker {
+                let followers = placement.in_sync_followers().map(Some).pad_using(1, |_| None);
+                self.live_paths.extend(followers.map(path));
+            } else {
+                self.live_paths.insert(path(Some(broker)));
+            }
+        }
+    }
+}
+
 impl Layout {
+    /// The reassignments that Kafka lists.
+    pub fn submitted(&self) -> Arc<Reassignments> {
+        let mut moves = self.reassignments.clone();
+        self.refills.iter().for_each(|refill| _ = Arc::make_mut(&mut moves).remove(refill));
+        moves
+    }
+
+    /// Whether either end of a copy is listed and has a rate.
+    pub fn is_throttled(&self, partition: &Partition, to: BrokerId) -> bool {
+        let from = self.topology.placement(partition).and_then(|placement| placement.leader);
+        let mut ends =
+            from.map(|from| (Side::Leader, from)).into_iter().chain([(Side::Follower, to)]);
+        ends.any(|(side, broker)| {
+            let list = self.throttles.lists.get(&(partition.topic.clone(), side));
+            let rate = self.throttles.limits.get(&Limit::Throttle(broker, side.gate()));
+            matches!((list, rate), (Some(Some(list)), Some(Some(_))) if list.covers(partition.index, broker))
+        })
+    }
+
     pub fn fetcher_threads(&self, broker: BrokerId) -> u32 {
         self.fetcher_threads.get(&broker).copied().unwrap_or(1)
     }

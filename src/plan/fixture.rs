@@ -162,10 +162,12 @@ impl Cluster {
             reassignments: Arc::new(self.reassignments.clone()),
             ..Layout::default()
         };
-        let survey = |&id| (id, Reading { at: self.now, value: Arc::new(self.survey(id)) });
+        let survey =
+            |&id| (id, Reading { at: self.now, value: Arc::new(self.survey(id, &layout)) });
+        let surveys = self.brokers.keys().map(survey).collect();
         ClusterObservation {
             layout: Reading { at: self.now, value: layout },
-            surveys: self.brokers.keys().map(survey).collect(),
+            surveys,
             ..ClusterObservation::default()
         }
     }
@@ -181,7 +183,7 @@ impl Cluster {
         check(file, &self.observe(), &[("t".into(), 2)].into(), 85)
     }
 
-    fn survey(&self, broker: BrokerId) -> Survey {
+    fn survey(&self, broker: BrokerId, layout: &Layout) -> Survey {
         let held = self.replicas.iter().filter(|((id, _), _)| *id == broker);
         let replicas: BTreeMap<_, _> = held
             .map(|((_, p), replica)| {
@@ -193,7 +195,9 @@ impl Cluster {
             let disk = self.disk.map(|total| Disk { total, usable: total.saturating_sub(used) });
             LogDir { path: path.into(), disk }
         });
-        Survey { ingest: Rate::ZERO, dirs: dirs.collect(), replicas }
+        let mut survey = Survey { dirs: dirs.collect(), replicas, ..Survey::default() };
+        survey.trace_live_paths(broker, layout);
+        survey
     }
 
     fn size(&self, partition: &Partition) -> Bytes {

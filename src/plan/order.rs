@@ -1,15 +1,9 @@
 //! Decides which moves should start first.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{Move, Traffic};
-use crate::{
-    model::{ClusterObservation, Lane},
-    units::Bytes,
-};
+use crate::{model::ClusterObservation, units::Bytes};
 
 /// The positions of `moves`, in the order that they should start in:
 ///
@@ -18,7 +12,6 @@ use crate::{
 /// 3. Sources in turn, each in proportion to its number of moves, largest partitions first.
 pub fn order(moves: &[&Move], cluster: &ClusterObservation) -> Vec<usize> {
     let traffic = Traffic::of(moves.iter().copied());
-    let live: BTreeSet<_> = cluster.live_paths().collect();
     let turns = turns(moves);
     let mut positions: Vec<_> = (0..moves.len()).collect();
     positions.sort_by_cached_key(|&position| {
@@ -27,11 +20,8 @@ pub fn order(moves: &[&Move], cluster: &ClusterObservation) -> Vec<usize> {
             let sent = step.source.map_or(Bytes::ZERO, |source| traffic[&source].sends);
             sent.max(traffic[&broker].receives)
         });
-        let shares_thread = step.adding().any(|follower| {
-            let threads = cluster.layout.value.fetcher_threads(follower);
-            let thread = step.partition.fetcher_thread(threads);
-            let lane = |leader| Lane { leader, follower: Some(follower) };
-            step.source.is_some_and(|leader| live.contains(&(lane(leader), thread)))
+        let shares_thread = step.adding().any(|to| {
+            step.source.is_some_and(|from| cluster.shares_thread(&step.partition, from, to))
         });
         (Reverse(loads.max()), shares_thread, turns[position], Reverse(step.size))
     });

@@ -69,6 +69,9 @@ fn instance(status: &Status) {
     alone.set("last_tick_timestamp_seconds", "When the last decision was made.", last_tick);
     describe_counter!("flyball_config_writes_total", "Throttles, lists and quotas written.");
     counter!("flyball_config_writes_total").absolute(instance.config_writes);
+    alone.set("tick_seconds", "The p99 of a tick's time, over 30 s.", status.tick_seconds);
+    describe_counter!("flyball_unthrottled_bytes_total", "What moves copied with no throttle.");
+    counter!("flyball_unthrottled_bytes_total").absolute(status.unthrottled.0);
 
     for duty in &instance.duties {
         let scope = alone.with("cluster_id", &duty.cluster).with("scope", &duty.scope);

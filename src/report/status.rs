@@ -26,6 +26,10 @@ pub struct Status {
     pub moves: BTreeMap<BrokerId, MoveStatus>,
     pub plan: Option<PlanStatus>,
     pub flows: BTreeMap<FlowId, FlowStatus>,
+    /// The p99 of the time that the last half minute's ticks took.
+    pub tick_seconds: f64,
+    /// What moves have copied with no throttle on them, since the start.
+    pub unthrottled: Bytes,
 }
 
 /// What the sidecar knows of itself, beyond its decision.
@@ -109,6 +113,7 @@ impl Status {
             moves: decision.pacing.iter().map(|(&id, pacing)| (id, pacing.into())).collect(),
             plan: decision.plan.as_ref().map(|progress| PlanStatus::new(progress, at)),
             flows: decision.flows.iter().map(|(id, flow)| (id.clone(), flow.into())).collect(),
+            ..Self::default()
         }
     }
 

@@ -36,7 +36,7 @@ impl ClusterSensor {
         let probe_topic = &config.probe_topic;
         let board = Board::new([config.state_topic.clone(), probe_topic.clone()].into(), wake);
         let mut tasks = JoinSet::new();
-        tasks.spawn(layout::follow(client.clone(), board.clone()));
+        tasks.spawn(layout::follow(client.clone(), board.clone(), config.pace_refills));
         tasks.spawn(logs::follow(client.clone(), board.clone()));
         tasks.spawn(probe::run(client.clone(), board.clone(), probe_topic.clone(), probing));
         let config = config.clone();

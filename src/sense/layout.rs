@@ -6,11 +6,14 @@ use futures_util::future::join_all;
 use itertools::Itertools;
 use tokio::time::{Instant, sleep};
 
-use super::board::{Board, Sensor};
+use super::{
+    board::{Board, Sensor},
+    refills::Refills,
+};
 use crate::{
     clock,
     kafka::{self, Client},
-    model::{BrokerId, Gate, Layout, Limit, Partition, Topic},
+    model::{BrokerId, Gate, Layout, Limit, Partition, Reassignment, Topic, Topology},
 };
 
 /// A quarter of the second in which a move must be adopted, plus this much for each move.
@@ -22,9 +25,11 @@ const THREADS_REFRESH: Duration = Duration::from_secs(10);
 const BROKER_TIMEOUT: Duration = Duration::from_secs(1);
 const FETCHER_THREADS: &str = "num.replica.fetchers";
 
-pub async fn follow(client: Client, board: Board) {
+pub async fn follow(client: Client, board: Board, pace_refills: bool) {
     let (refresh_due, threads_due) = (Instant::now(), Instant::now());
-    let mut reader = Reader { client, board: board.clone(), refresh_due, threads_due };
+    let (brokers, refills) = (Vec::new(), pace_refills.then(Refills::default));
+    let mut reader =
+        Reader { client, board: board.clone(), brokers, refills, refresh_due, threads_due };
     loop {
         let before = board.layout();
         let read = reader.read(before.clone()).await;
@@ -50,6 +55,9 @@ fn differs_for_moves(before: &Layout, after: &Layout) -> bool {
 struct Reader {
     client: Client,
     board: Board,
+    /// The live brokers at the last full reading.
+    brokers: Vec<BrokerId>,
+    refills: Option<Refills>,
     refresh_due: Instant,
     threads_due: Instant,
 }
@@ -58,44 +66,79 @@ impl Reader {
     /// The order matters: tools write throttles before they submit, so a move that is listed has
     /// its throttles by the time those are read.
     async fn read(&mut self, mut layout: Layout) -> kafka::Result<Layout> {
-        let listed = Arc::new(self.client.reassignments().await?);
-        let before = std::mem::replace(&mut layout.reassignments, listed.clone());
-        if self.refresh_due <= Instant::now() {
+        let mut listed = self.client.reassignments().await?;
+        let before = layout.reassignments.clone();
+        // A broker that comes or goes changes ISRs all over the cluster.
+        let whole = self.refresh_due <= Instant::now() || self.client.brokers() != self.brokers;
+        if whole {
             self.read_everything(&mut layout).await?;
-            return Ok(layout);
+        } else {
+            let mut topics = self.board.posts().awaited.clone();
+            topics.extend(topics_of(listed.keys().chain(before.keys())));
+            self.read_topics(&mut layout.topology, &Vec::from_iter(topics)).await?;
         }
-        let mut topics = self.board.posts().awaited.clone();
-        topics.extend(topics_of(listed.keys().chain(before.keys())));
-        let topics = Vec::from_iter(topics);
-        if !topics.is_empty() {
-            let read = self.client.topology_of(&topics).await?;
-            let mut topology = (*layout.topology).clone();
-            topics.iter().for_each(|topic| _ = topology.topics.remove(topic));
-            topology.topics.extend(read.topics);
-            topology.brokers = read.brokers;
-            if topology != *layout.topology {
-                layout.topology = Arc::new(topology);
-            }
+        if let Some(refills) = &mut self.refills {
+            let not_live = self.board.posts().not_live.clone();
+            let mut found = refills.find(&self.client, &layout.topology, &not_live).await;
+            found.retain(|partition, _| !listed.contains_key(partition));
+            layout.refills = Arc::new(found.keys().cloned().collect());
+            listed.append(&mut found);
         }
-        let new = || listed.iter().filter(|&(partition, now)| before.get(partition) != Some(now));
-        let brokers = new().flat_map(|(_, moving)| moving.replicas.iter().copied()).collect();
-        let topics = topics_of(new().map(|(partition, _)| partition));
-        if !topics.is_empty() {
+        layout.reassignments = Arc::new(listed);
+
+        let unsettled = |&(partition, moving): &(&Partition, &Reassignment)| {
+            before.get(partition) != Some(moving)
+                || moving.adding.iter().any(|&to| !layout.is_throttled(partition, to))
+        };
+        let unsettled = layout.reassignments.iter().filter(unsettled).collect_vec();
+        let brokers = unsettled.iter().flat_map(|(_, it)| it.replicas.iter().copied()).collect();
+        let topics = topics_of(unsettled.iter().map(|&(partition, _)| partition));
+        if !whole && !topics.is_empty() {
             self.read_throttles(&mut layout, brokers, &topics).await;
         }
         Ok(layout)
     }
 
+    async fn read_topics(
+        &self,
+        topology: &mut Arc<Topology>,
+        topics: &[Topic],
+    ) -> kafka::Result<()> {
+        if topics.is_empty() {
+            return Ok(());
+        }
+        let mut read = self.client.topology_of(topics).await?;
+        for topic in topics {
+            match read.topics.remove(topic) {
+                same if same.as_ref() == topology.topics.get(topic) => {}
+                Some(now) => _ = Arc::make_mut(topology).topics.insert(topic.clone(), now),
+                None => _ = Arc::make_mut(topology).topics.remove(topic),
+            }
+        }
+        if read.brokers != topology.brokers {
+            Arc::make_mut(topology).brokers = read.brokers;
+        }
+        Ok(())
+    }
+
     async fn read_everything(&mut self, layout: &mut Layout) -> kafka::Result<()> {
-        let topology = self.client.topology().await?;
+        let mut topology = self.client.topology().await?;
         let partitions: usize = topology.topics.values().map(|placements| placements.len()).sum();
         self.refresh_due = Instant::now() + REFRESH.0 + REFRESH.1 * partitions as u32;
+        self.brokers = self.client.brokers();
+        self.refills.iter_mut().for_each(Refills::forget);
         let brokers: BTreeSet<_> = topology.brokers.keys().copied().collect();
         let topics = topology.topics.keys().cloned().collect_vec();
         Arc::make_mut(&mut layout.throttles)
             .lists
             .retain(|(topic, _), _| topology.topics.contains_key(topic));
         if topology != *layout.topology {
+            // Older layouts are still held here and there, and should not each be a whole copy.
+            for (topic, now) in &mut topology.topics {
+                if let Some(same) = layout.topology.topics.get(topic).filter(|was| *was == now) {
+                    *now = same.clone();
+                }
+            }
             layout.topology = Arc::new(topology);
         }
         if self.threads_due <= Instant::now() {

@@ -23,7 +23,6 @@ pub struct Meter {
     /// The last survey, and which replicas were in sync then.
     last: Option<(Reading<Arc<Survey>>, Arc<Topology>)>,
     surveys: usize,
-    written: BTreeMap<Partition, Moment>,
     progress: Progress,
     /// The source of each replica that was being added at the last reading.
     sources: BTreeMap<Partition, BrokerId>,
@@ -32,8 +31,8 @@ pub struct Meter {
 
 impl Meter {
     pub fn new(broker: BrokerId) -> Self {
-        let (written, progress, sources, futures) = Default::default();
-        Self { broker, last: None, surveys: 0, written, progress, sources, futures }
+        let (progress, sources, futures) = Default::default();
+        Self { broker, last: None, surveys: 0, progress, sources, futures }
     }
 
     /// Takes a reading of every replica. Growth takes two, so the first gives nothing.
@@ -54,9 +53,11 @@ impl Meter {
                 // A replica that is catching up grows too, but not by live writes.
                 let in_sync =
                     topology.placement(partition).is_some_and(|p| p.in_sync.contains(&self.broker));
-                let Some(before) = last.value.replicas.get(partition).filter(|_| in_sync) else {
+                let Some(before) = last.value.replicas.get(partition) else { continue };
+                replica.written = before.written.filter(|&at| now.since(at) < LIVE_FOR);
+                if !in_sync {
                     continue;
-                };
+                }
                 // Retention and compaction hide what was written meanwhile.
                 let grown =
                     (replica.size >= before.size).then(|| replica.size.saturating_sub(before.size));
@@ -64,13 +65,12 @@ impl Meter {
                 let growth = before.growth * (1.0 - weight) + rate * weight;
                 replica.growth = if growth < Rate::new(1.0) { Rate::ZERO } else { growth };
                 if replica.size > before.size {
-                    self.written.insert(partition.clone(), now);
+                    replica.written = Some(now);
                 }
-                replica.live =
-                    self.written.contains_key(partition) && !not_live.contains(&partition.topic);
+                replica.live = replica.written.is_some() && !not_live.contains(&partition.topic);
             }
         }
-        self.written.retain(|_, at| now.since(*at) < LIVE_FOR);
+        survey.trace_live_paths(self.broker, layout);
         let live = survey.replicas.values().filter(|replica| replica.live);
         survey.ingest = live.map(|replica| replica.growth).sum();
         let survey = Arc::new(survey);
@@ -98,8 +98,11 @@ impl Meter {
         for (partition, &source) in self.sources.iter().filter(|_| !first) {
             let Some(replica) = read.replicas.get(partition) else { continue };
             let before = self.progress.sizes.get(partition).copied().unwrap_or_default();
-            *self.progress.received.entry(source).or_default() +=
-                replica.size.saturating_sub(before);
+            let fetched = replica.size.saturating_sub(before);
+            *self.progress.received.entry(source).or_default() += fetched;
+            if adding.contains_key(partition) && !layout.is_throttled(partition, self.broker) {
+                self.progress.unthrottled += fetched;
+            }
         }
         self.sources = adding;
 
@@ -123,6 +126,7 @@ impl Meter {
             layout.topology.placement(partition).is_some_and(|p| p.leader == Some(broker))
         };
         (layout.reassignments.iter())
+            .filter(move |(_, moving)| moving.replicas.contains(&broker))
             .filter(move |(partition, moving)| moving.adding.contains(&broker) || leads(partition))
             .map(|(partition, _)| partition)
     }

@@ -9,6 +9,7 @@ mod logs;
 pub mod meter;
 pub mod mirror;
 pub mod probe;
+mod refills;
 
 pub use board::{Focus, NotLive};
 pub use cluster::ClusterSensor;

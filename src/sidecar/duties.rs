@@ -12,7 +12,7 @@ use crate::{
     config::Config,
     kafka::Endpoint,
     model::{ClusterId, Reassignments, Scope},
-    state::{Candidate, Store},
+    state::{Candidate, Store, Terms},
 };
 
 #[derive(Debug)]
@@ -45,14 +45,14 @@ impl Duties {
     }
 
     /// Stands for a scope, as soon as the cluster that keeps it has been reached.
-    pub fn stand_for(&mut self, scope: Scope, home: &Endpoint) {
+    pub fn stand_for(&mut self, scope: Scope, home: &Endpoint, terms: impl FnOnce() -> Terms) {
         let Some(reached) = self.link(home, true).reached() else { return };
         let home = reached.client.cluster_id().clone();
         self.posts.entry(scope.clone()).or_insert_with(|| {
             let store = reached.store.filter(|_| !self.config.dry_run);
             let (candidate, wake) = (self.candidate.clone(), self.wake.clone());
-            let office =
-                store.map(|store| Office::open(store, home.clone(), scope, candidate, wake));
+            let office = store
+                .map(|store| Office::open(store, home.clone(), scope, candidate, terms(), wake));
             Post { home, office }
         });
     }

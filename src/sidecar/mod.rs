@@ -4,6 +4,8 @@ mod duties;
 mod link;
 mod office;
 mod senses;
+mod tally;
+mod terms;
 
 use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
@@ -14,7 +16,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use self::{duties::Duties, senses::Senses};
+use self::{duties::Duties, senses::Senses, tally::Tally};
 use crate::{
     actuate::{Instruction, TaskSetter},
     clock,
@@ -60,6 +62,7 @@ pub struct Sidecar {
     decision: Decision,
     running: Arc<Reassignments>,
     tasks: TaskSetter,
+    tally: Tally,
     publishers: BTreeMap<ClusterId, AbortOnDropHandle<()>>,
     reported: Option<(Moment, Instance)>,
 }
@@ -88,6 +91,7 @@ impl Sidecar {
             decision: Decision::default(),
             running: Arc::default(),
             tasks: TaskSetter::default(),
+            tally: Tally::default(),
             publishers: BTreeMap::new(),
             reported: None,
             config,
@@ -121,6 +125,7 @@ impl Sidecar {
         loop {
             let started = Instant::now();
             self.tick(reporter.as_mut());
+            self.tally.ticked(clock::now(), started.elapsed());
             let rest = (started.elapsed() * LEAST_REST).min(REPORT_INTERVAL);
             tokio::select! {
                 outcome = &mut stop => {
@@ -145,11 +150,12 @@ impl Sidecar {
                 begin(&self.config, self.mandate, released, &self.wake);
         }
 
-        let observation = self.senses.observe(&self.duties, &self.decision.awaited);
+        let observation = self.senses.observe(&self.duties, &self.decision);
         let policy = policy::in_force(&self.config, &overrides, observation.wall);
         self.decision = self.controller.tick(&observation, &views, &policy);
         if let Some(cluster) = observation.moves.and_then(|id| observation.clusters.get(&id)) {
-            self.running = cluster.layout.value.reassignments.clone();
+            self.running = cluster.layout.value.submitted();
+            self.tally.watch_moves(cluster);
         }
         tracing::trace!(headroom = ?self.decision.headroom, pacing = ?self.decision.pacing, "decided");
         self.instruct(viewed);
@@ -161,11 +167,12 @@ impl Sidecar {
 
     fn take_up_duties(&mut self) {
         if let Some(endpoint) = &self.moves {
-            self.duties.stand_for(Scope::Moves, endpoint);
+            self.duties.stand_for(Scope::Moves, endpoint, || terms::of_moves(&self.config));
         }
         if let Some(flows) = &self.flows {
             for found in flows.borrow().found.values() {
-                self.duties.stand_for(found.definition.flow.scope(), &found.definition.target);
+                let (flow, target) = (&found.definition.flow, &found.definition.target);
+                self.duties.stand_for(flow.scope(), target, || terms::of_flow(&self.config, flow));
             }
             self.senses.follow_flows(&mut self.duties, flows);
         }
@@ -262,7 +269,11 @@ impl Sidecar {
             return;
         }
         self.reported = Some((now, news));
-        reporter.report(Status::new(jiff::Timestamp::now(), instance, &self.decision));
+        reporter.report(Status {
+            tick_seconds: self.tally.tick_p99().as_secs_f64(),
+            unthrottled: self.tally.unthrottled,
+            ..Status::new(jiff::Timestamp::now(), instance, &self.decision)
+        });
         for (id, store) in self.duties.stores().into_iter().filter(|_| !self.config.dry_run) {
             let publish = || tokio::spawn(report::publish(store, id.clone(), reporter.latest()));
             self.publishers.entry(id.clone()).or_insert_with(|| AbortOnDropHandle::new(publish()));

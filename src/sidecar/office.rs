@@ -12,7 +12,7 @@ use crate::{
     actuate::{Actuator, Instruction, Standing},
     clock,
     model::{ClusterId, Order, Reassignments, Refusal, Scope},
-    state::{Candidate, Election, Journal, Store},
+    state::{Candidate, Election, Journal, Store, Terms},
 };
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -33,13 +33,14 @@ impl Office {
         home: ClusterId,
         scope: Scope,
         candidate: Candidate,
+        terms: Terms,
         wake: Arc<Notify>,
     ) -> Self {
-        let election = Arc::new(Election::join(&store, scope, candidate));
+        let election = Arc::new(Election::join(&store, scope, candidate, terms));
         let (instruction, told) = watch::channel(None);
         let standing = watch::Sender::new(Standing::default());
-        let terms = serve(election.clone(), store, home, told, standing.clone(), wake);
-        Self { election, instruction, standing, task: AbortOnDropHandle::new(tokio::spawn(terms)) }
+        let task = serve(election.clone(), store, home, told, standing.clone(), wake);
+        Self { election, instruction, standing, task: AbortOnDropHandle::new(tokio::spawn(task)) }
     }
 
     pub fn is_active(&self) -> bool {
@@ -57,6 +58,7 @@ impl Office {
 
     pub fn troubles(&self) -> Vec<String> {
         let election = self.election.trouble().map(|error| format!("cannot be elected: {error}"));
+        let election = election.into_iter().chain(self.election.disagreement());
         self.standing.borrow().troubles.iter().cloned().chain(election).collect()
     }
 

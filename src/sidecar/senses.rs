@@ -1,9 +1,6 @@
 //! Keeps sensors running for the scopes that this instance decides for, and no others.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -15,7 +12,7 @@ use crate::{
     clock,
     config::Config,
     kafka::Endpoint,
-    model::{ClusterId, FlowId, FlowObservation, Observation, Scope, Topic},
+    model::{ClusterId, Decision, FlowId, FlowObservation, Observation, Scope},
     sense::{
         ClusterSensor, Focus,
         mirror::{Flows, watch_flow},
@@ -68,8 +65,8 @@ impl Senses {
         }
     }
 
-    /// `awaited` are the topics in which a plan expects a change.
-    pub fn observe(&mut self, duties: &Duties, awaited: &BTreeSet<Topic>) -> Observation {
+    /// The `last` decision says what to look at closely.
+    pub fn observe(&mut self, duties: &Duties, last: &Decision) -> Observation {
         let post = duties.posts.get(&Scope::Moves).filter(|post| post.decides());
         let latest = |(id, sensor): (&FlowId, &FlowSensor)| {
             Some((id.clone(), sensor.latest.borrow().clone()?))
@@ -78,13 +75,18 @@ impl Senses {
 
         let mut foci = BTreeMap::<ClusterId, Focus>::new();
         if let Some(post) = post {
-            foci.entry(post.home.clone()).or_default().awaited = awaited.clone();
+            foci.entry(post.home.clone()).or_default().awaited = last.awaited.clone();
         }
         for flow in flows.values() {
             foci.entry(flow.source.clone()).or_default().mirroring |= flow.is_busy();
             let target = foci.entry(flow.target.clone()).or_default();
             target.mirroring |= flow.is_busy();
             target.mirror_targets.extend(flow.target_topics.iter().cloned());
+        }
+        for (id, company) in &last.company {
+            let Some(focus) = foci.get_mut(id) else { continue };
+            focus.mirroring |= company.busy;
+            focus.mirror_targets.extend(company.mirror_targets.iter().cloned());
         }
         self.clusters.retain(|id, _| foci.contains_key(id));
         let clients = duties.clients();

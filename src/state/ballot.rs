@@ -1,8 +1,9 @@
 //! What candidates tell each other through their group, and the rule that picks the owner.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use bytes::Bytes;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 /// An instance that is willing to govern a scope.
@@ -21,6 +22,9 @@ pub enum Preference {
     Full,
 }
 
+/// Settings by name, as people would write them. They hold no secrets.
+pub type Terms = BTreeMap<String, String>;
+
 /// A member's metadata in the group.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Ballot {
@@ -28,6 +32,9 @@ pub(super) struct Ballot {
     pub candidate: Candidate,
     /// Whether it may still be acting as the owner.
     pub incumbent: bool,
+    /// How it would govern.
+    #[serde(default)]
+    pub terms: Terms,
 }
 
 /// A member's assignment in the group.
@@ -68,6 +75,20 @@ pub(super) fn assign(members: Vec<(String, Bytes)>) -> Vec<(String, Bytes)> {
     members.iter().map(|(id, _)| (id.clone(), role(id).encode())).collect()
 }
 
+/// The first setting that two sidecars differ in, if there is one. Only the group's leader can tell.
+pub(super) fn disagreement(members: &[(String, Bytes)]) -> Option<String> {
+    let ballots = members.iter().filter_map(|(_, metadata)| Ballot::decode(metadata));
+    let sidecars = ballots.filter(|ballot| ballot.candidate.preference == Preference::Full);
+    let sidecars = sidecars.sorted_by_key(|ballot| ballot.candidate.name.clone()).collect_vec();
+    sidecars.iter().tuple_combinations().find_map(|(one, other)| {
+        one.terms.iter().find_map(|(key, value)| {
+            let differing = other.terms.get(key).filter(|&differing| differing != value)?;
+            let (one, other) = (&one.candidate.name, &other.candidate.name);
+            Some(format!("{key} is {value} on {one}, and {differing} on {other}"))
+        })
+    })
+}
+
 /// The most preferred member, with ties going to the incumbent.
 ///
 /// Nobody wins while another may still be acting. That one, told to stand by, stops and then
@@ -87,6 +108,7 @@ mod tests {
         let ballots = members.iter().map(|&(preference, incumbent)| Ballot {
             candidate: Candidate { name: "any".into(), preference },
             incumbent,
+            terms: Terms::new(),
         });
         winner(&ballots.enumerate().collect::<Vec<_>>()).copied()
     }
@@ -96,6 +118,25 @@ mod tests {
         assert_eq!(elect(&[(Full, false), (Full, true), (Full, false)]), Some(1));
         assert_eq!(elect(&[(Fallback, false), (Fallback, true)]), Some(1));
         assert_eq!(elect(&[(Fallback, false), (Full, false), (Full, false)]), Some(1));
+    }
+
+    #[test]
+    fn only_sidecars_disagree_and_only_about_what_both_know() {
+        let member = |name, preference, terms| {
+            let ballot = format!(
+                r#"{{"name":"{name}","preference":"{preference}","incumbent":false{terms}}}"#
+            );
+            (String::new(), Bytes::from(ballot))
+        };
+        let mut members = vec![
+            member("old", "full", ""),
+            member("move", "fallback", r#","terms":{"latency":"1s"}"#),
+            member("b", "full", r#","terms":{"latency":"50ms","park":"true"}"#),
+            member("c", "full", r#","terms":{"latency":"50ms"}"#),
+        ];
+        assert_eq!(disagreement(&members), None);
+        members.push(member("a", "full", r#","terms":{"latency":"80ms"}"#));
+        assert_eq!(disagreement(&members).unwrap(), "latency is 80ms on a, and 50ms on b");
     }
 
     #[test]

@@ -10,8 +10,8 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Candidate, Lease,
-    ballot::{Ballot, Role, assign},
+    Candidate, Lease, Terms,
+    ballot::{Ballot, Role, assign, disagreement},
     election::group_of,
     error::PAUSE,
     lease::{REBALANCE, SESSION},
@@ -38,12 +38,14 @@ pub(super) struct Standing {
     pub lease: Option<Lease>,
     /// Since when the coordinator has not been heard from, and the latest reason.
     pub trouble: Option<(Moment, Error)>,
+    pub disagreement: Option<String>,
 }
 
 pub(super) struct Campaign {
     client: Client,
     scope: Scope,
     candidate: Candidate,
+    terms: Terms,
     membership: Membership,
     /// Whether this member holds the assignment of the generation that it knows.
     assigned: bool,
@@ -55,10 +57,11 @@ impl Campaign {
         client: Client,
         scope: Scope,
         candidate: Candidate,
+        terms: Terms,
         standing: watch::Sender<Standing>,
     ) -> Self {
         let membership = Membership::new(group_of(&scope), PROTOCOL);
-        Self { client, scope, candidate, membership, assigned: false, standing }
+        Self { client, scope, candidate, terms, membership, assigned: false, standing }
     }
 
     pub async fn run(mut self, stop: CancellationToken) {
@@ -109,7 +112,8 @@ impl Campaign {
 
     async fn rebalance(&mut self, coordinator: &mut Connection) -> Result<()> {
         let lease = self.standing.borrow().lease.clone();
-        let ballot = Ballot { candidate: self.candidate.clone(), incumbent: lease.is_some() };
+        let (candidate, terms) = (self.candidate.clone(), self.terms.clone());
+        let ballot = Ballot { candidate, incumbent: lease.is_some(), terms };
         let mut side = self.client.connection(coordinator.broker());
 
         let before = self.membership.clone();
@@ -117,6 +121,7 @@ impl Campaign {
             members = coordinator.join_group(&mut self.membership, ballot.encode()) => members?,
             error = keep_alive(&mut side, &before, lease.as_ref()) => return Err(error),
         };
+        self.standing.send_modify(|standing| standing.disagreement = disagreement(&members));
         let sent = clock::now();
         let assignment = select! {
             assignment = coordinator.sync_group(&self.membership, assign(members)) => assignment?,

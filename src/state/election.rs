@@ -7,7 +7,7 @@ use tokio::{sync::watch, task::JoinHandle, time::timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    Candidate, Error, Lease, Preference, Store,
+    Candidate, Error, Lease, Preference, Store, Terms,
     ballot::{Ballot, Role},
     campaign::{Campaign, Standing},
     error::Retry,
@@ -35,10 +35,11 @@ pub struct Roster {
 }
 
 impl Election {
-    pub fn join(store: &Store, scope: Scope, candidate: Candidate) -> Self {
+    pub fn join(store: &Store, scope: Scope, candidate: Candidate, terms: Terms) -> Self {
         let (published, standing) = watch::channel(Standing::default());
         let stop = CancellationToken::new();
-        let campaign = Campaign::new(store.client.clone(), scope.clone(), candidate, published);
+        let campaign =
+            Campaign::new(store.client.clone(), scope.clone(), candidate, terms, published);
         Self {
             store: store.clone(),
             scope,
@@ -68,6 +69,12 @@ impl Election {
     pub fn trouble(&self) -> Option<kafka::Error> {
         let (since, error) = self.standing.borrow().trouble.clone()?;
         (error.needs_operator() || clock::now().since(since) > PASSING).then_some(error)
+    }
+
+    /// What the candidates would do differently. One of them reports it for all.
+    pub fn disagreement(&self) -> Option<String> {
+        let difference = self.standing.borrow().disagreement.clone()?;
+        Some(format!("instances disagree about {}: {difference}", self.scope))
     }
 
     /// Whether a full sidecar is known to be standing by.

@@ -17,7 +17,7 @@ mod store;
 mod topic;
 mod view;
 
-pub use ballot::{Candidate, Preference};
+pub use ballot::{Candidate, Preference, Terms};
 pub use batch::Batch;
 pub use election::{Election, GROUP_PREFIX, Roster};
 pub use error::Error;

@@ -9,7 +9,10 @@ use super::{
     record::Key,
 };
 use crate::{
-    control::mirrors::{Boost, Peaks, RaisedTasks},
+    control::{
+        mirrors::{Boost, Peaks, RaisedTasks},
+        peers::Usage,
+    },
     model::Override,
     plan::journal::{Cancel, Moves, Phases, Plan, Resume, Summary},
     report::Status,
@@ -52,6 +55,7 @@ fn every_kind_of_record_keeps_its_meaning() {
         kind::<RaisedTasks>(),
         kind::<Peaks>(),
         kind::<Status>(),
+        kind::<Usage>(),
     ];
     let mut view = View::default();
     let records = SAMPLE.lines().map(|line| {

@@ -1,26 +1,16 @@
-use std::{fmt, ops::Div, time::Duration};
+use std::{
+    fmt,
+    iter::Sum,
+    ops::{Add, AddAssign, Div},
+    time::Duration,
+};
 
-use derive_more::{Add, AddAssign, Sum};
 use serde::{Deserialize, Serialize};
 
 use super::Rate;
 
-/// An amount of data.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Add,
-    AddAssign,
-    Sum,
-    Serialize,
-    Deserialize,
-)]
+/// An amount of data. Sums saturate, as a broker can report any size.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Bytes(pub u64);
 
 impl Bytes {
@@ -41,6 +31,26 @@ impl Bytes {
     /// How long this much takes at `rate`, if it ever ends.
     pub fn time_at(self, rate: Rate) -> Option<Duration> {
         Duration::try_from_secs_f64(self.0 as f64 / rate.bytes_per_second()).ok()
+    }
+}
+
+impl Add for Bytes {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl AddAssign for Bytes {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl Sum for Bytes {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self::ZERO, Add::add)
     }
 }
 

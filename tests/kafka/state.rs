@@ -226,7 +226,7 @@ async fn open(kafka: &Cluster, create: bool) -> Store {
 }
 
 fn stand(store: &Store, name: &str, preference: Preference) -> Election {
-    Election::join(store, Scope::Moves, Candidate { name: name.into(), preference })
+    Election::join(store, Scope::Moves, Candidate { name: name.into(), preference }, [].into())
 }
 
 fn put(name: &str, text: &str) -> Batch {

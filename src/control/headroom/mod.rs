@@ -111,7 +111,7 @@ impl ClusterHeadroom {
 fn shrunk(before: &Topology, after: &Topology) -> impl Iterator<Item = BrokerId> {
     let topics =
         after.topics.iter().filter_map(|(name, now)| Some((before.topics.get(name)?, now)));
-    let changed = topics.filter(|(was, now)| was != now);
+    let changed = topics.filter(|(was, now)| !Arc::ptr_eq(was, now) && was != now);
     changed.flat_map(|(was, now)| was.iter().zip(now.iter())).flat_map(|(was, now)| {
         let left = was.in_sync.iter().filter(|b| now.replicas.contains(b));
         left.filter(|b| !now.in_sync.contains(b)).flat_map(|&b| now.leader.into_iter().chain([b]))

@@ -18,6 +18,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub use records::{Boost, Peaks, RaisedTasks};
+use serde::{Deserialize, Serialize};
 
 use self::{
     bucket::{Bucket, BucketId},
@@ -43,7 +44,7 @@ pub struct Mirrors {
 }
 
 /// What the mirrors put on one broker.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Load {
     pub delivered: Rate,
     /// Whether any of it flows into the broker.

@@ -42,7 +42,11 @@ impl Parking {
             entries.filter(|entry| entry.gate == Gate::Leader).map(|entry| entry.broker).collect();
         let may_wait = |moving: &Move| {
             let source = moving.source.filter(|source| moving.originals.contains(source));
-            !moving.own && moving.whole && source.is_some_and(|source| !barred.contains(&source))
+            let refills = cluster.layout.value.refills.contains(&moving.partition);
+            !moving.own
+                && !refills
+                && moving.whole
+                && source.is_some_and(|source| !barred.contains(&source))
         };
         let was_released = std::mem::take(&mut self.released);
         let mut filled = BTreeMap::<BrokerId, f64>::new();

@@ -132,13 +132,9 @@ impl Move {
 
 /// Notes which moves hold up live partitions at their destination.
 pub fn mark_shared_threads(cluster: &ClusterObservation, moves: &mut [Move]) {
-    let layout = &cluster.layout.value;
-    let mut live = BTreeMap::new();
     for moving in moves {
         moving.shares_thread = moving.destinations.keys().any(|&to| {
-            let thread = moving.partition.fetcher_thread(layout.fetcher_threads(to));
-            let threads = live.entry(to).or_insert_with(|| cluster.live_threads(to));
-            moving.source.is_some_and(|source| threads.contains(&(source, thread)))
+            moving.source.is_some_and(|from| cluster.shares_thread(&moving.partition, from, to))
         });
     }
 }

@@ -28,8 +28,9 @@ use crate::{
     units::Moment,
 };
 
-/// How often the waiting moves are looked at, measured and ordered again.
-const REVIEW: Duration = Duration::from_secs(5);
+/// How often the waiting moves are looked at, measured and ordered again, and the least time
+/// for each move.
+const REVIEW: (Duration, Duration) = (Duration::from_secs(5), Duration::from_millis(2));
 /// No move starts on an older picture of the cluster.
 const FRESH: Duration = Duration::from_secs(5);
 /// The cluster is read this often, so an earlier step would learn nothing.
@@ -113,7 +114,8 @@ impl Run {
 
     /// Brings every task up to date with the cluster, and gives up those that cannot go on.
     fn follow(&mut self, cancelled: bool, tick: Tick) {
-        let review = self.reviewed.is_none_or(|at| tick.now.since(at) >= REVIEW);
+        let interval = REVIEW.0.max(REVIEW.1 * self.queue.len() as u32);
+        let review = self.reviewed.is_none_or(|at| tick.now.since(at) >= interval);
         let lost = self.lost_brokers(tick);
         let lasting = tick.cluster.refusals.iter().filter(|refusal| refusal.lasting);
         let refusals = lasting.into_group_map_by(|refusal| refusal.order.partition());
