@@ -126,6 +126,9 @@ impl Actuator {
                         Vec::from_iter(claims.err().map(|fault| fault.to_string()))
                     }
                 };
+                if self.ledger.is_stepping() {
+                    patrol = Instant::now() + PATROL / 5;
+                }
                 let troubles = troubles.into_iter().chain(self.journal_trouble.clone());
                 let troubles = troubles.chain(self.ledger.contest.alert());
                 self.standing.send_modify(|standing| standing.troubles = troubles.collect());

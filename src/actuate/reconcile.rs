@@ -4,6 +4,8 @@
 //! only once the setting is seen to be back. So taking a setting over takes two rounds (claim,
 //! write), giving it back takes two (write, forget), and a crash between any two loses nothing.
 
+mod fetchers;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -13,12 +15,12 @@ use itertools::Itertools;
 
 use crate::{
     model::{
-        ClusterId, Desired, Earlier, Gate, Limit, Listing, ReplicaList, Scope, Settings, Side,
-        Topic, Wish, Write,
+        BrokerId, ClusterId, Desired, Earlier, FETCHER_THREADS, Gate, Limit, Listing, ReplicaList,
+        Scope, Settings, Side, Topic, Wish, Write,
     },
     state::{
         Batch, Fault, View,
-        claims::{LimitClaim, ListClaim, is_signed, signed},
+        claims::{FetcherClaim, LimitClaim, ListClaim, is_signed, signed},
     },
 };
 
@@ -41,22 +43,25 @@ pub struct Claims {
     home: ClusterId,
     limits: BTreeMap<(ClusterId, Limit), Arc<LimitClaim>>,
     lists: BTreeMap<Topic, Arc<ListClaim>>,
+    fetchers: BTreeMap<BrokerId, Arc<FetcherClaim>>,
 }
 
 impl Claims {
     pub fn read(view: &View, scope: &Scope, home: &ClusterId) -> Result<Self, Fault> {
         let limits = view.all::<LimitClaim>(scope)?.into_values();
         let lists = view.all::<ListClaim>(scope)?.into_values();
+        let fetchers = view.all::<FetcherClaim>(scope)?.into_values();
         Ok(Self {
             scope: scope.clone(),
             home: home.clone(),
             limits: limits.map(|c| ((c.cluster.clone(), c.limit.clone()), c)).collect(),
             lists: lists.map(|claim| (claim.topic.clone(), claim)).collect(),
+            fetchers: fetchers.map(|claim| (claim.broker, claim)).collect(),
         })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.limits.is_empty() && self.lists.is_empty()
+        self.limits.is_empty() && self.lists.is_empty() && self.fetchers.is_empty()
     }
 
     pub fn home(&self) -> &ClusterId {
@@ -66,7 +71,8 @@ impl Claims {
     /// Each claimed setting, in words.
     pub fn describe(&self) -> impl Iterator<Item = String> {
         let lists = self.lists.keys().map(|topic| format!("throttled replicas of topic {topic}"));
-        self.limits.keys().map(|(_, limit)| limit.to_string()).chain(lists)
+        let fetchers = self.fetchers.keys().map(|id| format!("{FETCHER_THREADS} on broker {id}"));
+        self.limits.keys().map(|(_, limit)| limit.to_string()).chain(lists).chain(fetchers)
     }
 
     /// The limits that a round has to read.
@@ -75,6 +81,11 @@ impl Claims {
         desired: &'a Desired,
     ) -> impl Iterator<Item = &'a (ClusterId, Limit)> {
         self.limits.keys().merge(desired.limits.keys()).dedup()
+    }
+
+    /// The brokers whose fetcher threads a round has to read.
+    pub fn fetching<'a>(&'a self, desired: &'a Desired) -> impl Iterator<Item = BrokerId> + 'a {
+        self.fetchers.keys().merge(desired.fetchers.keys()).dedup().copied()
     }
 
     /// The topics whose lists a round has to read.
@@ -96,6 +107,9 @@ pub fn reconcile(
         }
     }
     let Some(settings) = found.get(&claims.home) else { return round };
+    for (&broker, &found) in &settings.fetchers {
+        round.fetchers(claims, broker, desired.fetchers.get(&broker).copied(), found);
+    }
     let mut listings = (desired.listings.iter())
         .map(|(partition, listing)| (&partition.topic, (partition.index, listing)))
         .into_grouping_map()

@@ -48,7 +48,13 @@ impl Ledger {
             let limits = limits.map(|(_, limit)| limit.clone()).collect_vec();
             let topics = claims.topics(desired).filter(|_| claims.home() == id).cloned();
             let topics = topics.collect_vec();
-            (id.clone(), client.with_timeout(TIMEOUT).read_settings(&limits, &topics).await)
+            let brokers = claims.fetching(desired).filter(|_| claims.home() == id).collect_vec();
+            let client = client.with_timeout(TIMEOUT);
+            let (mut read, fetchers) =
+                tokio::join!(client.read_settings(&limits, &topics), client.fetchers(&brokers));
+            read.found.fetchers.extend(fetchers.found);
+            read.errors.extend(fetchers.errors);
+            (id.clone(), read)
         });
         let (mut found, mut errors) = (BTreeMap::new(), Vec::new());
         self.recent.retain(|written| written.at.elapsed() < PROPAGATION);
@@ -75,6 +81,12 @@ impl Ledger {
         writes.retain(|(id, write)| {
             found[id].undo(write).is_none_or(|found| self.contest.allows(now, id, write, &found))
         });
+    }
+
+    /// Whether fetcher threads are on their way, so that the next step should not wait for long.
+    pub fn is_stepping(&self) -> bool {
+        let is_step = |written: &Written| matches!(written.write, Write::Fetchers(..));
+        self.recent.iter().any(|written| is_step(written) && written.at.elapsed() < PROPAGATION)
     }
 
     /// Returns the errors of the writes that failed, or may have.

@@ -80,6 +80,13 @@ fn settings(config: &Config) -> Table {
     let mut row = |key: &str, value: String| _ = table.row(&[&"", &key, &value]);
     row("latency", config.latency.map_or("derived from idle latency".into(), show_duration));
     row("max-rate", config.max_rate.map_or("none".into(), |rate| rate.to_string()));
+    for budget in &config.rack_budgets {
+        row("rack-budget", format!("{} {}", budget.max_rate, budget.crossing()));
+    }
+    if let Some(bound) = config.fetcher_bound() {
+        row("raise-fetchers-to", bound.threads.to_string());
+        row("fetcher-memory", bound.memory.to_string());
+    }
     row("park", config.park.to_string());
     row("pace-refills", config.pace_refills.to_string());
     row("dry-run", config.dry_run.to_string());

@@ -47,6 +47,12 @@ pub struct PacingFlags {
     /// A cap on each broker's background traffic, such as 200MB/s
     #[arg(long, value_name = "RATE")]
     max_rate: Option<String>,
+    /// Give a destination up to this many fetcher threads (num.replica.fetchers) while it copies
+    #[arg(long, value_name = "THREADS")]
+    raise_fetchers_to: Option<String>,
+    /// The most that a destination's raised fetcher threads may hold [default: 512MiB]
+    #[arg(long, value_name = "SIZE")]
+    fetcher_memory: Option<String>,
     /// Decide and report, but change nothing
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", hide_possible_values = true)]

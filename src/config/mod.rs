@@ -1,6 +1,7 @@
 //! The operator's settings: flags over `FLYBALL_` variables over a TOML file.
 
 pub mod connector;
+mod copying;
 pub mod file;
 mod flows;
 mod login;
@@ -19,6 +20,7 @@ use std::{
 };
 
 pub use connector::{Definition, Error as DefinitionError, Runtime};
+pub use copying::RackBudget;
 use figment::Figment;
 pub use flows::{FlowSettings, LinkCapacity};
 use itertools::Itertools;
@@ -32,7 +34,7 @@ use crate::{
     kafka::{Address, Endpoint, EndpointError},
     model::Topic,
     plan::{OwnTopics, journal::Terms},
-    units::Rate,
+    units::{Bytes, Rate},
 };
 
 const BOOTSTRAP_SERVERS: &str = "bootstrap.servers";
@@ -47,6 +49,12 @@ pub struct Config {
     pub latency: Option<Duration>,
     #[serde(deserialize_with = "typed::parsed")]
     pub max_rate: Option<Rate>,
+    #[serde(rename = "rack-budget")]
+    pub rack_budgets: Vec<RackBudget>,
+    #[serde(deserialize_with = "copying::threads")]
+    pub raise_fetchers_to: Option<u32>,
+    #[serde(deserialize_with = "typed::parsed")]
+    pub fetcher_memory: Option<Bytes>,
     pub park: bool,
     pub pace_refills: bool,
     pub dry_run: bool,
@@ -131,6 +139,9 @@ impl Default for Config {
             command_config: None,
             latency: None,
             max_rate: None,
+            rack_budgets: Vec::new(),
+            raise_fetchers_to: None,
+            fetcher_memory: None,
             park: false,
             pace_refills: false,
             dry_run: false,
@@ -164,6 +175,7 @@ impl Config {
         anchor(&sources, "connect", config.connect.paths());
         anchor(&sources, "flows", config.flows.values_mut().flat_map(FlowSettings::paths));
         config.check_flows()?;
+        config.check_rack_budgets()?;
         if config.state_topic == config.probe_topic {
             return Err(Error::SameTopic(config.state_topic));
         }

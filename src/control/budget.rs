@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{BrokerId, Node},
+    model::{BrokerId, Crossing, Node},
     units::Rate,
 };
 
@@ -21,6 +21,8 @@ pub enum Resource {
     Link(String),
     /// A ceiling on one broker's moves alone.
     Moves(BrokerId),
+    /// The operator's budget for moves between racks.
+    Racks(Crossing),
 }
 
 /// Who is served first.

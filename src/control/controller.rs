@@ -79,7 +79,9 @@ impl Controller {
             let bounds = Bounds { policy: &policy, agenda, view, headroom: &headroom };
             let ceilings = moves.ceilings(workload, &bounds).into_iter();
             capacity.extend(ceilings.map(|(broker, cap)| (Resource::Moves(broker), cap.rate)));
-            demands.extend(moves.demands(workload));
+            let racks = policy.rack_budgets.iter();
+            capacity.extend(racks.map(|(way, &rate)| (Resource::Racks(way.clone()), rate)));
+            demands.extend(moves.demands(workload, &policy));
             (moves, workload, bounds)
         });
         let own = demands.len();
@@ -133,6 +135,7 @@ impl Controller {
             gentle: step.limits.gentle.clone(),
         };
         let workload = moves.observe(now, cluster, &agenda, policy);
+        faults.extend(workload.idle_budgets(policy));
         Some(Moving { view, step, agenda, workload })
     }
 

@@ -13,6 +13,9 @@ use kafka_protocol::messages::{
 use super::{Client, Error, Partial, Result, Route, error::match_up, wire::text};
 use crate::model::{BrokerId, Topic};
 
+const DYNAMIC_TOPIC_CONFIG: i8 = 1;
+pub(super) const DYNAMIC_BROKER_CONFIG: i8 = 2;
+
 /// Values by key. A key without a value is left out.
 pub type Configs = BTreeMap<String, String>;
 
@@ -87,14 +90,8 @@ impl Client {
         values: Values,
     ) -> BTreeMap<Resource, Result<Configs>> {
         let call = ApiKey::DescribeConfigs;
-        let entry = |resource: &Resource| {
-            DescribeConfigsResource::default()
-                .with_resource_type(resource.kind())
-                .with_resource_name(text(resource.name()))
-                .with_configuration_keys(Some(keys.iter().map(text).collect()))
-        };
-        let request =
-            DescribeConfigsRequest::default().with_resources(resources.iter().map(entry).collect());
+        let questions = resources.iter().map(|resource| resource.question(keys));
+        let request = DescribeConfigsRequest::default().with_resources(questions.collect());
         let answers = self.send(route, &request).await.map(|reply| {
             let answers = reply.results.into_iter().filter_map(|entry| {
                 let resource = Resource::parse(entry.resource_type, &entry.resource_name)?;
@@ -156,6 +153,13 @@ impl Resource {
         }
     }
 
+    pub fn question(&self, keys: &[&str]) -> DescribeConfigsResource {
+        DescribeConfigsResource::default()
+            .with_resource_type(self.kind())
+            .with_resource_name(text(self.name()))
+            .with_configuration_keys(Some(keys.iter().map(text).collect()))
+    }
+
     fn parse(kind: i8, name: &str) -> Option<Self> {
         match kind {
             Self::TOPIC => Some(Self::Topic(name.into())),
@@ -179,8 +183,6 @@ impl Resource {
     }
 
     fn configs(&self, entries: Vec<DescribeConfigsResourceResult>, values: Values) -> Configs {
-        const DYNAMIC_TOPIC_CONFIG: i8 = 1;
-        const DYNAMIC_BROKER_CONFIG: i8 = 2;
         let own = match self {
             Self::Broker(_) => DYNAMIC_BROKER_CONFIG,
             Self::Topic(_) => DYNAMIC_TOPIC_CONFIG,

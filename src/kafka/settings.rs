@@ -12,7 +12,9 @@ use super::{
     quotas::QuotaChanges,
     wire::grouped,
 };
-use crate::model::{BrokerId, Gate, Limit, ReplicaList, Settings, Side, Topic, Write};
+use crate::model::{
+    BrokerId, FETCHER_THREADS, Gate, Limit, ReplicaList, Settings, Side, Topic, Write,
+};
 
 /// The controller writes at most 10,000 records for one request, and a topic has two lists.
 const MAX_TOPICS: usize = 2_500;
@@ -33,7 +35,7 @@ impl Client {
         let limits: Partial<_> = throttles.into_iter().flatten().chain(quotas).collect();
         let lists: Partial<_> = lists.into_iter().collect();
         Partial {
-            found: Settings { limits: limits.found, lists: lists.found },
+            found: Settings { limits: limits.found, lists: lists.found, ..Settings::default() },
             errors: [limits.errors, lists.errors].concat(),
         }
     }
@@ -49,7 +51,9 @@ impl Client {
         let (configs, quotas) = join!(join_all(requests), self.alter_quotas(&quotas));
         let configs: BTreeMap<_, _> = configs.into_iter().flatten().collect();
         let result = |write: &Write| match write {
-            Write::Limit(Limit::Throttle(broker, _), _) => &configs[&Resource::Broker(*broker)],
+            Write::Limit(Limit::Throttle(broker, _), _) | Write::Fetchers(broker, _) => {
+                &configs[&Resource::Broker(*broker)]
+            }
             Write::Limit(Limit::Quota(entity, _), _) => &quotas[entity],
             Write::List(topic, ..) => &configs[&Resource::Topic(topic.clone())],
         };
@@ -128,6 +132,10 @@ fn changes(writes: &[Write]) -> (BTreeMap<Resource, Changes>, QuotaChanges) {
             Write::List(topic, side, list) => {
                 let changes = configs.entry(Resource::Topic(topic.clone())).or_default();
                 changes.insert(side.to_string(), list.as_ref().map(ReplicaList::to_string));
+            }
+            Write::Fetchers(broker, threads) => {
+                let changes = configs.entry(Resource::Broker(*broker)).or_default();
+                changes.insert(FETCHER_THREADS.into(), threads.map(|threads| threads.to_string()));
             }
         }
     }

@@ -241,6 +241,11 @@ async fn an_old_broker_and_another_cluster_are_named() {
     let (cluster, client) = StandIn::start().await;
     let message = client.quotas().await.unwrap_err().to_string();
     assert!(message.contains("too old") && message.contains("DescribeClientQuotas"), "{message}");
+    let outdated = client.outdated_brokers().await.complete().unwrap();
+    let message = outdated[1].to_string();
+    assert!(message.starts_with("broker 1 is too old"), "{message}");
+    assert!(message.contains("version 8 of OffsetFetch to see consumer lag"), "{message}");
+    assert!(!message.contains("Metadata"), "{message}");
 
     cluster.0.lock().unwrap().metadata.cluster_id = Some(text("other"));
     assert!(matches!(client.topology().await, Err(Error::OtherCluster { .. })));

@@ -1,11 +1,56 @@
-//! Chooses the version of each call.
+//! Chooses the version of each call, and finds the brokers that are too old for one.
 
 use std::collections::BTreeMap;
 
+use futures_util::future::join_all;
+use itertools::Itertools;
 use kafka_protocol::{
     messages::{ApiKey, ApiVersionsResponse},
     protocol::{Request, VersionRange},
 };
+
+use super::{Client, Partial, pool::within};
+use crate::model::BrokerId;
+
+/// The calls that flyball makes, by what it cannot do without them.
+const NEEDS: [(&str, &[ApiKey]); 8] = {
+    use ApiKey::*;
+    [
+        ("see the cluster", &[Metadata, DescribeConfigs, DescribeLogDirs]),
+        ("govern moves", &[ListPartitionReassignments, IncrementalAlterConfigs]),
+        ("run plans", &[AlterPartitionReassignments, AlterReplicaLogDirs, ElectLeaders]),
+        ("govern mirrors", &[DescribeClientQuotas, AlterClientQuotas]),
+        ("see consumer lag", &[ListGroups, OffsetFetch, ListOffsets]),
+        (
+            "elect an owner",
+            &[FindCoordinator, JoinGroup, SyncGroup, Heartbeat, LeaveGroup, DescribeGroups],
+        ),
+        ("keep its journal", &[InitProducerId, AddPartitionsToTxn, EndTxn]),
+        ("use its topics", &[CreateTopics, CreatePartitions, Produce, Fetch]),
+    ]
+};
+
+/// A broker that lacks calls.
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+#[display("broker {broker} is too old: flyball needs {}", lacks.join("; "))]
+pub struct Outdated {
+    pub broker: BrokerId,
+    lacks: Vec<String>,
+}
+
+impl Client {
+    /// Asks every broker, as a cluster may be halfway through an upgrade.
+    pub async fn outdated_brokers(&self) -> Partial<Vec<Outdated>> {
+        let ask = async |broker| {
+            let pool = self.pool(broker).await?;
+            let lacks =
+                within(self.timeout(), &pool.address, pool.open()).await?.versions().lacks();
+            Ok((!lacks.is_empty()).then_some(Outdated { broker, lacks }))
+        };
+        let answers = join_all(self.brokers().into_iter().map(ask)).await;
+        answers.into_iter().flatten_ok().collect()
+    }
+}
 
 /// The versions that one broker speaks, by API key.
 #[derive(Debug, Default)]
@@ -21,9 +66,23 @@ impl Versions {
 
     /// The newest version that both sides speak, or else the oldest that flyball could use.
     pub fn choose<R: Request>(&self) -> Result<i16, i16> {
-        let ours = R::VERSIONS.intersect(&usable(key::<R>()));
-        let shared = self.0.get(&R::KEY).map(|theirs| theirs.intersect(&ours));
+        self.choose_among(key::<R>(), R::VERSIONS)
+    }
+
+    fn choose_among(&self, call: ApiKey, encodable: VersionRange) -> Result<i16, i16> {
+        let ours = encodable.intersect(&usable(call));
+        let shared = self.0.get(&(call as i16)).map(|theirs| theirs.intersect(&ours));
         shared.filter(|shared| !shared.is_empty()).map(|shared| shared.max).ok_or(ours.min)
+    }
+
+    fn lacks(&self) -> Vec<String> {
+        let calls =
+            NEEDS.iter().flat_map(|(purpose, calls)| calls.iter().map(move |&it| (purpose, it)));
+        let lacking = calls.filter_map(|(purpose, call)| {
+            let needed = self.choose_among(call, call.valid_versions()).err()?;
+            Some(format!("version {needed} of {call:?} to {purpose}"))
+        });
+        lacking.collect()
     }
 
     /// A KRaft broker passes requests on to the controller. Only KRaft has a quorum to describe.

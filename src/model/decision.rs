@@ -9,8 +9,8 @@ use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BrokerId, ClusterId, FlowId, FlowReport, GroupId, Limit, Node, Partition, PlanProgress,
-    Reassignments, Scope, Side, Topic,
+    BrokerId, ClusterId, Crossing, FetcherBound, FlowId, FlowReport, GroupId, Limit, Node,
+    Partition, PlanProgress, Reassignments, Scope, Side, Topic,
 };
 use crate::{
     state::Batch,
@@ -31,7 +31,7 @@ pub struct Decision {
     pub awaited: BTreeSet<Topic>,
     /// The clusters in which other instances own scopes too.
     pub company: BTreeMap<ClusterId, Company>,
-    /// Records that could not be understood, so that something was left undecided.
+    /// Records and settings that could not be understood, and so had no effect.
     pub faults: Vec<String>,
     /// When to decide again.
     pub next_in: Duration,
@@ -54,6 +54,8 @@ pub struct Desired {
     pub limits: BTreeMap<(ClusterId, Limit), Wish>,
     /// For each moving partition, exactly the list entries it should have.
     pub listings: BTreeMap<Partition, Listing>,
+    /// The destinations whose fetcher threads are raised, and the bound for each of their leaders.
+    pub fetchers: BTreeMap<BrokerId, FetcherBound>,
     /// To be carried out once the limits and listings are in force.
     pub orders: Vec<Order>,
 }
@@ -80,7 +82,7 @@ pub enum Earlier {
 impl Desired {
     /// What to leave behind on a clean stop: the running moves, at rates that need no watching.
     pub fn on_stop(&self, running: &Reassignments) -> Self {
-        let mut left = Self { orders: Vec::new(), ..self.clone() };
+        let mut left = Self { orders: Vec::new(), fetchers: BTreeMap::new(), ..self.clone() };
         left.listings.retain(|partition, _| running.contains_key(partition));
         left.limits.retain(|_, wish| {
             wish.rate = wish.on_stop;
@@ -214,6 +216,8 @@ pub enum Reason {
     Peer(BrokerId),
     #[display("at the operator's cap")]
     Capped,
+    #[display("at the budget for copies {_0}")]
+    RackBudget(Crossing),
     #[display("at the submitter's throttle, as no objective was stated (see --latency)")]
     SubmitterCap,
     #[display("only as fast as the deadline needs")]

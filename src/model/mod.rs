@@ -1,6 +1,8 @@
 //! The plain data that passes between the stages. Nothing here does I/O.
 
+mod crossing;
 mod decision;
+mod fetchers;
 mod flow;
 mod flow_report;
 mod ids;
@@ -11,7 +13,9 @@ mod policy;
 mod settings;
 mod topology;
 
+pub use crossing::*;
 pub use decision::*;
+pub use fetchers::*;
 pub use flow::*;
 pub use flow_report::*;
 pub use ids::*;

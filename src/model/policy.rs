@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::BrokerId;
+use super::{BrokerId, Crossing, FetcherBound};
 use crate::units::Rate;
 
 /// The limits in force at one tick: the configuration, the time of week and any overrides.
@@ -14,6 +14,10 @@ pub struct Policy {
     pub max_rate: Option<Rate>,
     /// Tighter caps for single brokers of the cluster whose moves are governed.
     pub broker_max_rates: BTreeMap<BrokerId, Rate>,
+    /// Caps on what the moves copy between racks, all brokers together.
+    pub rack_budgets: BTreeMap<Crossing, Rate>,
+    /// Set if destinations are to get more fetcher threads.
+    pub fetchers: Option<FetcherBound>,
     /// Whether other people's moves may be parked to give them a window.
     pub park: bool,
     /// Start no new moves.

@@ -11,7 +11,7 @@ use derive_more::Display;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, Topic};
+use super::{BrokerId, Fetchers, Topic};
 
 /// One of a broker's three replication quotas. Displays as its config key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
@@ -143,6 +143,7 @@ pub enum Limit {
 pub struct Settings {
     pub limits: BTreeMap<Limit, Option<u64>>,
     pub lists: BTreeMap<(Topic, Side), Option<ReplicaList>>,
+    pub fetchers: BTreeMap<BrokerId, Fetchers>,
 }
 
 impl Settings {
@@ -150,6 +151,9 @@ impl Settings {
         match write {
             Write::Limit(limit, value) => _ = self.limits.insert(limit, value),
             Write::List(topic, side, list) => _ = self.lists.insert((topic, side), list),
+            Write::Fetchers(broker, own) => {
+                self.fetchers.entry(broker).and_modify(|found| found.own = own);
+            }
         }
     }
 
@@ -160,6 +164,7 @@ impl Settings {
             Write::List(topic, side, _) => {
                 Write::List(topic.clone(), *side, self.lists.get(&(topic.clone(), *side))?.clone())
             }
+            Write::Fetchers(broker, _) => Write::Fetchers(*broker, self.fetchers.get(broker)?.own),
         })
     }
 }
@@ -169,4 +174,5 @@ impl Settings {
 pub enum Write {
     Limit(Limit, Option<u64>),
     List(Topic, Side, Option<ReplicaList>),
+    Fetchers(BrokerId, Option<u32>),
 }

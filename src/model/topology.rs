@@ -41,6 +41,14 @@ impl Topology {
         self.topics.get(&partition.topic)?.get(usize::try_from(partition.index).ok()?)
     }
 
+    pub fn rack(&self, broker: BrokerId) -> Option<&str> {
+        self.brokers.get(&broker)?.rack.as_deref()
+    }
+
+    pub fn racks(&self) -> BTreeSet<&str> {
+        self.brokers.values().filter_map(|broker| broker.rack.as_deref()).collect()
+    }
+
     pub fn replicas_on(&self, brokers: &BTreeSet<BrokerId>) -> usize {
         let replicas = self.topics.values().flat_map(|all| all.iter()).flat_map(|at| &at.replicas);
         replicas.filter(|broker| brokers.contains(broker)).count()

@@ -13,7 +13,9 @@ use super::{
 use crate::{
     clock,
     kafka::{self, Client},
-    model::{BrokerId, Gate, Layout, Limit, Partition, Reassignment, Topic, Topology},
+    model::{
+        BrokerId, FETCHER_THREADS, Gate, Layout, Limit, Partition, Reassignment, Topic, Topology,
+    },
 };
 
 /// A quarter of the second in which a move must be adopted, plus this much for each move.
@@ -23,7 +25,6 @@ const REFRESH: (Duration, Duration) = (Duration::from_secs(1), Duration::from_mi
 const THREADS_REFRESH: Duration = Duration::from_secs(10);
 /// A broker that is slower than this does not hold up news of the others.
 const BROKER_TIMEOUT: Duration = Duration::from_secs(1);
-const FETCHER_THREADS: &str = "num.replica.fetchers";
 
 pub async fn follow(client: Client, board: Board, pace_refills: bool) {
     let (refresh_due, threads_due) = (Instant::now(), Instant::now());
@@ -141,7 +142,8 @@ impl Reader {
             }
             layout.topology = Arc::new(topology);
         }
-        if self.threads_due <= Instant::now() {
+        // They may be raised for a move, and the probe has to follow.
+        if self.threads_due <= Instant::now() || !layout.reassignments.is_empty() {
             self.threads_due = Instant::now() + THREADS_REFRESH;
             self.read_threads(layout, &brokers).await;
         }

@@ -71,9 +71,7 @@ async fn reach(
     audited: &OnceCell<()>,
 ) -> Result<Reached, String> {
     let client = Client::connect(endpoint.clone()).await.map_err(|error| error.to_string())?;
-    if !config.dry_run {
-        audited.get_or_init(|| audit(&client, endpoint, keeps_state, config)).await;
-    }
+    audited.get_or_init(|| audit(&client, endpoint, keeps_state, config)).await;
     if !keeps_state {
         return Ok(Reached { client, store: None });
     }
@@ -82,6 +80,13 @@ async fn reach(
 }
 
 async fn audit(client: &Client, endpoint: &Endpoint, keeps_state: bool, config: &Config) {
+    // A silent broker must not hold up the start. Its first call names it too.
+    for outdated in client.with_timeout(RETRY).outdated_brokers().await.found {
+        tracing::warn!("in cluster {}, {outdated}", client.cluster_id());
+    }
+    if config.dry_run {
+        return;
+    }
     let governs_moves = config.endpoint().is_ok_and(|governed| governed == *endpoint);
     let role = Role { governs_moves, keeps_state, ..Role::default() };
     access::warn_of_missing(client, config, &role).await;

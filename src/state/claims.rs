@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Record;
 use crate::{
-    model::{ClusterId, Limit, Topic},
+    model::{BrokerId, ClusterId, Limit, Topic},
     units::Rate,
 };
 
@@ -57,4 +57,17 @@ pub struct ListClaim {
 
 impl Record for ListClaim {
     const KIND: &'static str = "list";
+}
+
+/// A broker's `num.replica.fetchers`, which flyball may raise, and must put back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FetcherClaim {
+    pub broker: BrokerId,
+    pub original: Option<u32>,
+    /// The values that flyball may have written. They are too small to be signed.
+    pub steps: BTreeSet<u32>,
+}
+
+impl Record for FetcherClaim {
+    const KIND: &'static str = "fetchers";
 }

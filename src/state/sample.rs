@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     Record, View,
-    claims::{LimitClaim, ListClaim},
+    claims::{FetcherClaim, LimitClaim, ListClaim},
     record::Key,
 };
 use crate::{
@@ -44,6 +44,7 @@ fn every_kind_of_record_keeps_its_meaning() {
     let kinds = [
         kind::<LimitClaim>(),
         kind::<ListClaim>(),
+        kind::<FetcherClaim>(),
         kind::<Override>(),
         kind::<Plan>(),
         kind::<Moves>(),

@@ -2,6 +2,7 @@
 
 mod controls;
 mod faults;
+mod fetchers;
 mod groups;
 mod lab;
 mod mirrors;
@@ -9,4 +10,5 @@ mod plans;
 mod probe;
 mod security;
 mod state;
+mod stretch;
 mod wire;

@@ -156,6 +156,7 @@ async fn changes_settings(kafka: &Cluster, client: &Client) {
         let expected = Settings {
             limits: limits.clone().map(|limit| (limit, rate)).into(),
             lists: unset.chain([((topic.clone(), Side::Leader), list)]).collect(),
+            ..Settings::default()
         };
         eventually(Ok(expected), async || client.read_settings(&limits, &topics).await.complete())
             .await;

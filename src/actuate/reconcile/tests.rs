@@ -36,6 +36,7 @@ impl World {
         let settings = Settings {
             limits: [(LEADER, None), (FOLLOWER, rate)].into(),
             lists: lists.map(|(side, list)| (("t".into(), side), list)).into(),
+            ..Settings::default()
         };
         Self { settings, view: View::default() }
     }

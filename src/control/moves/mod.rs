@@ -5,20 +5,23 @@
 
 mod arrivals;
 mod earlier;
+mod fetchers;
 mod listing;
 mod pace;
 mod park;
+mod racks;
 mod station;
 mod steady;
 mod traffic;
 mod transfer;
 mod window;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use self::{
     arrivals::Arrivals,
     earlier::StandingRates,
+    fetchers::Destinations,
     listing::Listings,
     park::Parking,
     station::{Adoption, Station},
@@ -36,7 +39,7 @@ use super::{
 use crate::{
     model::{
         BrokerId, ClusterId, ClusterObservation, Earlier, Gate, Limit, Policy, Settings, Side,
-        Topic,
+        Topic, Topology,
     },
     state::claims::is_signed,
     units::{Moment, Rate},
@@ -56,6 +59,7 @@ pub struct Moves {
     listings: Listings,
     parking: Parking,
     ingest: SteadyIngest,
+    destinations: Destinations,
     rooms: BTreeMap<BrokerId, Room>,
 }
 
@@ -63,6 +67,7 @@ pub struct Moves {
 #[derive(Clone, Debug, Default)]
 pub struct Workload {
     now: Moment,
+    topology: Arc<Topology>,
     moves: Vec<Move>,
     traffic: BTreeMap<BrokerId, Traffic>,
     pub loads: BTreeMap<BrokerId, Load>,
@@ -81,6 +86,7 @@ impl Moves {
             listings,
             parking,
             ingest,
+            destinations: Destinations::default(),
             rooms,
         }
     }
@@ -128,7 +134,7 @@ impl Moves {
         let loaded =
             receivers.flat_map(|(&to, traffic)| traffic.shares().map(|(from, _)| from).chain([to]));
         let loads = loaded.unique().map(|broker| (broker, self.load(broker, &traffic))).collect();
-        Workload { now, moves, traffic, loads }
+        Workload { now, topology: cluster.layout.value.topology.clone(), moves, traffic, loads }
     }
 
     fn load(&self, broker: BrokerId, all: &BTreeMap<BrokerId, Traffic>) -> Load {

@@ -46,12 +46,14 @@ impl Workload {
 impl Moves {
     /// A demand crosses each of its brokers twice: in the allowance that mirrors share, and in
     /// the ceiling that is for moves alone.
-    pub fn demands(&self, workload: &Workload) -> Vec<Demand> {
+    pub fn demands(&self, workload: &Workload, policy: &Policy) -> Vec<Demand> {
         let demand = |(broker, gate, traffic): (BrokerId, Gate, &Traffic)| {
             let sources = traffic.shares().filter(|_| gate == Gate::Follower);
             let shares = sources.chain([(broker, 1.0)]).flat_map(|(broker, share)| {
                 [(Resource::Broker(self.node(broker)), share), (Resource::Moves(broker), share)]
             });
+            let crossings = (gate == Gate::Follower).then(|| workload.crossings(broker, policy));
+            let shares = shares.chain(crossings.into_iter().flatten());
             let floor = traffic.floor(gate);
             Demand { rank: Rank::Move, floor, wanted: Rate::MAX, shares: shares.collect() }
         };
@@ -100,7 +102,7 @@ impl Moves {
             let reason = self.reason(broker, traffic, grant, &ceilings, bounds);
             for (source, share) in traffic.shares().filter(|_| gate == Gate::Follower) {
                 *granted.entry((source, Gate::Leader)).or_default() += grant.rate * share;
-                if matches!(grant.limited_by, Some(Resource::Moves(_))) {
+                if matches!(grant.limited_by, Some(Resource::Moves(_) | Resource::Racks(_))) {
                     reasons.entry(source).or_insert(reason.clone());
                 }
             }
@@ -108,7 +110,8 @@ impl Moves {
         }
         let delivered = |broker| self.stations[&broker].delivered(TICK);
         let listings = self.listings.decide(&workload.moves, &workload.traffic, delivered);
-        let mut desired = Desired { listings, ..Desired::default() };
+        let fetchers = self.destinations.raised(workload, bounds.policy.fetchers);
+        let mut desired = Desired { listings, fetchers, ..Desired::default() };
         let mut pacing = BTreeMap::new();
         for (&broker, traffic) in &workload.traffic {
             let granted = |gate| granted.get(&(broker, gate)).copied().unwrap_or_default();
@@ -210,6 +213,8 @@ impl Moves {
                     reason => reason,
                 };
             }
+            Some(Resource::Racks(_)) if at_floor => return Reason::CapConflict,
+            Some(Resource::Racks(crossing)) => return Reason::RackBudget(crossing.clone()),
             Some(Resource::Broker(node)) => node,
             _ => return Reason::Blind,
         };

@@ -17,11 +17,7 @@ fn a_move_is_governed_with_exactly_the_printed_acls() {
                 "listener.name.sasl.plain.sasl.jaas.config",
                 format!("{module} user_flyball={SECRET};"),
             )
-            .setting(
-                "authorizer.class.name",
-                "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-            )
-            .setting("super.users", "User:ANONYMOUS"),
+            .with_acls(),
     );
     let kafka = lab.cluster();
     let properties = format!(

@@ -4,6 +4,7 @@ use std::fs;
 use std::net::Ipv4Addr;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use rustix::process::Signal;
 
@@ -15,8 +16,6 @@ use crate::referee::Referee;
 use crate::sandbox::{Host, Sandbox};
 use crate::spec::{BROKER_PORT, ClusterSpec, Node};
 use crate::time::wait_until;
-
-const STARTED: &str = "Kafka Server started";
 
 /// A running Kafka cluster, and the referee that watches it.
 pub struct Cluster {
@@ -30,6 +29,8 @@ pub struct Cluster {
 struct Broker {
     process: Process,
     link: Link,
+    /// The programs that delay its link.
+    wire: Vec<Process>,
 }
 
 impl Cluster {
@@ -47,10 +48,7 @@ impl Cluster {
             spec,
         };
         let client_java = Java::referee(class_sharing);
-        let controller = (!launcher.spec.is_combined()).then(|| {
-            launcher.install(&launcher.controller());
-            launcher.launch(&launcher.controller(), Host::Client)
-        });
+        let controller = (!launcher.spec.is_combined()).then(|| launcher.add_controller());
         let brokers =
             (1..=launcher.spec.brokers).map(|id| Mutex::new(launcher.add_broker(id))).collect();
         let referee =
@@ -60,7 +58,7 @@ impl Cluster {
 
     pub(crate) fn wait_until_up(&self) {
         for id in self.broker_ids() {
-            self.broker(id).process.wait_for_log(STARTED);
+            self.broker(id).process.wait_for_log(&self.launcher.greeting(id));
         }
         wait_until("every broker has joined", || self.live_brokers() == self.broker_ids());
     }
@@ -113,7 +111,13 @@ impl Cluster {
         let mut broker = self.broker(id);
         assert!(!broker.process.is_running(), "kill or stop broker {id} first");
         broker.process = self.launcher.launch_broker(id);
-        broker.process.wait_for_log(STARTED);
+        wait_until("the broker is back", || {
+            // ZooKeeper turns it away until the session of its earlier life has run out.
+            if !broker.process.is_running() && broker.process.log().contains("NodeExists") {
+                broker.process = self.launcher.launch_broker(id);
+            }
+            broker.process.log().contains(&self.launcher.greeting(id))
+        });
     }
 
     /// Freezes a broker with SIGSTOP.
@@ -132,6 +136,12 @@ impl Cluster {
 
     pub fn set_links(&self, link: Link) {
         self.broker_ids().into_iter().for_each(|id| self.set_link(id, link));
+    }
+
+    /// Delays every packet to and from a broker by `one_way`, from now on. Once for each broker.
+    pub fn make_distant(&self, id: BrokerId, one_way: Duration) {
+        let name = self.launcher.broker(id).name();
+        self.broker(id).wire.extend(network::delay(self.sandbox(), &name, one_way));
     }
 
     /// Lifts every link's limit while `work` runs.
@@ -171,12 +181,35 @@ impl Launcher {
         brokers.collect::<Vec<_>>().join(",")
     }
 
+    /// What a broker logs once it serves.
+    fn greeting(&self, id: BrokerId) -> String {
+        match self.spec.zookeeper {
+            true => format!("[KafkaServer id={id}] started"),
+            false => "Kafka Server started".to_owned(),
+        }
+    }
+
+    fn add_controller(&self) -> Process {
+        let node = self.controller();
+        if !self.spec.zookeeper {
+            self.install(&node);
+            return self.launch(&node, Host::Client);
+        }
+        let mut java = self.java.command(&self.sandbox, Host::Client);
+        java.args([&log_level(None, "warn"), "-Dzookeeper.admin.enableServer=false"]);
+        java.arg("org.apache.zookeeper.server.ZooKeeperServerMain");
+        java.args([node.quorum_port().to_string(), node.log_dir(0)]);
+        Process::spawn(&self.sandbox, "ZooKeeper", &mut java, Stdio::null()).quiet()
+    }
+
     fn add_broker(&self, id: BrokerId) -> Broker {
         let node = self.broker(id);
         network::add_host(&self.sandbox, &node.name(), node.address);
         network::shape(&self.sandbox, &node.name(), self.spec.link);
-        self.install(&node);
-        Broker { process: self.launch_broker(id), link: self.spec.link }
+        if !self.spec.zookeeper {
+            self.install(&node);
+        }
+        Broker { process: self.launch_broker(id), link: self.spec.link, wire: Vec::new() }
     }
 
     /// Leaves what `kafka-storage format` would, without the cost of its JVM.
@@ -211,6 +244,7 @@ impl Launcher {
         java.args([
             log_level(None, "warn"),
             log_level(Some("kafka.server.KafkaRaftServer"), "info"),
+            log_level(Some("kafka.server.KafkaServer"), "info"),
         ]);
         if node.id <= self.spec.brokers {
             java.args(&self.spec.jvm_options);

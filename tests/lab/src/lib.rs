@@ -30,14 +30,14 @@
 //! | Start the standard latency experiment | [`Scene`] |
 //! | Reach the brokers from async Rust | [`LabBuilder::run_inside`] |
 //! | Run a program that reaches the brokers | [`Lab::flyball`], [`Lab::spawn`], [`Lab::command`], [`Lab::write`] |
-//! | Break things | [`Cluster::kill`], [`Cluster::restart`], [`Cluster::pause`], [`Cluster::set_link`] |
+//! | Break things | [`Cluster::kill`], [`Cluster::restart`], [`Cluster::pause`], [`Cluster::set_link`], [`Cluster::make_distant`] |
 //! | Read or change topics, configs, quotas and moves | the other methods of [`Cluster`] |
 //! | Make and judge live traffic | [`Cluster::produce`], [`Cluster::consume`], [`Latencies`] |
 //! | Run MirrorMaker 2 or Connect | [`Lab::mirroring`], [`Lab::mirror_config`], [`Lab::start_mirror`], [`Lab::start_connect`] |
 //!
 //! Everything that [`Cluster`] reports comes from the referee, a Java program built on Kafka's own
-//! clients, so flyball never judges itself. `LAB_KAFKA_VERSION` selects the brokers' version. Jars
-//! are kept in `~/.cache/flyball-lab`.
+//! clients, so flyball never judges itself. `LAB_KAFKA_VERSION` selects the brokers' version, and
+//! `LAB_ZOOKEEPER=1` gives them ZooKeeper. Jars are kept in `~/.cache/flyball-lab`.
 
 mod admin;
 mod cache;

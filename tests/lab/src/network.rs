@@ -2,8 +2,13 @@
 //! a veth pair.
 
 use std::net::Ipv4Addr;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
 
-use crate::sandbox::{Host, Sandbox};
+use crate::process::Process;
+use crate::sandbox::{FILES, Host, Sandbox};
+use crate::time::wait_until;
 
 pub(crate) const CLIENT_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 77, 255, 1);
 
@@ -36,6 +41,38 @@ pub(crate) fn shape(sandbox: &Sandbox, name: &str, link: Link) {
     for (host, device) in [(Host::Client, name), (Host::Named(name), "eth0")] {
         sandbox.shell(host, &format!("tc qdisc replace dev {device} root {discipline}"));
     }
+}
+
+/// Moves a host's cable behind a wire that holds each packet for `one_way`, since many kernels
+/// lack netem: bridge, tap, wirefilter, hub, tap, a bridge of its own, cable.
+pub(crate) fn delay(sandbox: &Arc<Sandbox>, name: &str, one_way: Duration) -> [Process; 2] {
+    let [near, far, bridge] = ["near", "far", "br"].map(|part| format!("{name}-{part}"));
+    let script = format!(
+        "ip link add {bridge} up type bridge
+         ip tuntap add {near} mode tap
+         ip tuntap add {far} mode tap
+         ip link set {near} up txqueuelen 10000 master switch
+         ip link set {far} up txqueuelen 10000 master {bridge}"
+    );
+    sandbox.shell(Host::Client, &script);
+    // Each ends when its standard input does.
+    let start = |program: &str, args: &[&str], tap: &str| {
+        let mut command = sandbox.command(Host::Client, program);
+        let process = Process::spawn(sandbox, program, command.args(args), Stdio::piped());
+        wait_until("the tap is plugged in", || {
+            assert!(process.is_running(), "delay needs {program}, and access to /dev/net/tun");
+            sandbox
+                .shell(Host::Client, &format!("bridge link show dev {tap}"))
+                .contains("forwarding")
+        });
+        process
+    };
+    let socket = format!("{FILES}/{name}-hub");
+    let hub = start("vde_switch", &["--hub", "--sock", &socket, "--tap", &far], &far);
+    let (ends, millis) = (format!("{socket}:tap://{near}"), one_way.as_millis().to_string());
+    let filter = start("wirefilter", &["-v", &ends, "-d", &millis], &near);
+    sandbox.shell(Host::Client, &format!("ip link set {name} master {bridge}"));
+    [hub, filter]
 }
 
 /// The route pins cubic, the usual congestion control, whatever this machine's default is.

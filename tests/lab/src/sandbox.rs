@@ -105,8 +105,8 @@ impl Sandbox {
         command
     }
 
-    pub(crate) fn shell(&self, host: Host, script: &str) {
-        run(self.command(host, "sh").args(["-ec", &format!("{SHELL_PRELUDE}\n{script}")]));
+    pub(crate) fn shell(&self, host: Host, script: &str) -> String {
+        run(self.command(host, "sh").args(["-ec", &format!("{SHELL_PRELUDE}\n{script}")]))
     }
 }
 

@@ -32,11 +32,16 @@ const SMALL_CLUSTER: [(&str, &str); 15] = [
     ("transaction.state.log.num.partitions", "2"),
 ];
 
+/// With ZooKeeper, a dead broker is noticed as soon as with KRaft, and a live one waits for it.
+const ZOOKEEPER_TIMEOUTS: [&str; 2] =
+    ["zookeeper.session.timeout.ms=9000", "zookeeper.connection.timeout.ms=120000"];
+
 /// A cluster to start.
 #[derive(Clone)]
 pub struct ClusterSpec {
     pub(crate) brokers: BrokerId,
     pub(crate) version: String,
+    pub(crate) zookeeper: bool,
     pub(crate) link: Link,
     pub(crate) log_dirs: usize,
     pub(crate) jvm_options: Vec<String>,
@@ -59,6 +64,7 @@ impl ClusterSpec {
         let spec = Self {
             brokers: count,
             version: env::var("LAB_KAFKA_VERSION").unwrap_or_else(|_| KAFKA_VERSION.to_owned()),
+            zookeeper: env::var_os("LAB_ZOOKEEPER").is_some(),
             link: Link::Unshaped,
             log_dirs: 1,
             jvm_options: Vec::new(),
@@ -74,8 +80,9 @@ impl ClusterSpec {
             .setting("transaction.state.log.replication.factor", count.min(3))
     }
 
+    /// This version with KRaft, whatever the environment says.
     pub fn version(mut self, version: &str) -> Self {
-        self.version = version.to_owned();
+        (self.version, self.zookeeper) = (version.to_owned(), false);
         self
     }
 
@@ -113,6 +120,15 @@ impl ClusterSpec {
         self
     }
 
+    /// Enforces ACLs, except on the plaintext listener that the brokers and the referee use.
+    pub fn with_acls(self) -> Self {
+        let class = match self.zookeeper {
+            true => "kafka.security.authorizer.AclAuthorizer",
+            false => "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        };
+        self.setting("authorizer.class.name", class).setting("super.users", "User:ANONYMOUS")
+    }
+
     /// An option for the brokers' JVMs, such as an agent.
     pub fn jvm_option(mut self, option: &str) -> Self {
         self.jvm_options.push(option.to_owned());
@@ -120,12 +136,12 @@ impl ClusterSpec {
     }
 
     pub(crate) fn is_combined(&self) -> bool {
-        self.brokers == 1
+        self.brokers == 1 && !self.zookeeper
     }
 
-    /// The `server.properties` of `node`, in a cluster whose controller is `controller`.
+    /// The `server.properties` of `node`, in a cluster whose controller or ZooKeeper is `controller`.
     pub(crate) fn properties(&self, node: &Node, controller: &Node) -> String {
-        let quorum = format!("{}:{}", controller.address, 9093 + u16::from(controller.cluster));
+        let quorum = format!("{}:{}", controller.address, controller.quorum_port());
         let mut roles = Vec::new();
         let mut listeners = Vec::new();
         let mut lines = Vec::new();
@@ -145,17 +161,24 @@ impl ClusterSpec {
         let protocols: Vec<_> =
             self.listeners.iter().map(|it| format!("{}:{}", it.name, it.protocol)).collect();
         lines.extend([
-            format!("node.id={}", node.id),
-            format!("process.roles={}", roles.join(",")),
             format!("listeners={}", listeners.join(",")),
             format!("listener.security.protocol.map=CONTROLLER:PLAINTEXT,{}", protocols.join(",")),
-            format!("controller.quorum.voters={}@{quorum}", controller.id),
-            "controller.listener.names=CONTROLLER".to_owned(),
             format!(
                 "log.dirs={}",
                 (0..self.log_dirs).map(|index| node.log_dir(index)).collect::<Vec<_>>().join(",")
             ),
         ]);
+        if self.zookeeper {
+            lines.extend([format!("broker.id={}", node.id), format!("zookeeper.connect={quorum}")]);
+            lines.extend(ZOOKEEPER_TIMEOUTS.map(str::to_owned));
+        } else {
+            lines.extend([
+                format!("node.id={}", node.id),
+                format!("process.roles={}", roles.join(",")),
+                format!("controller.quorum.voters={}@{quorum}", controller.id),
+                "controller.listener.names=CONTROLLER".to_owned(),
+            ]);
+        }
         lines
             .extend(self.racks.get(node.id as usize - 1).map(|rack| format!("broker.rack={rack}")));
         lines.extend(self.settings.iter().map(|(key, value)| format!("{key}={value}")));
@@ -178,6 +201,11 @@ impl Node {
     /// A controller that is not a broker runs on the client host, where no link holds it back.
     pub(crate) fn controller(cluster: u8) -> Self {
         Self { cluster, id: 100, address: CLIENT_ADDRESS }
+    }
+
+    /// The controllers of several clusters share the client host.
+    pub(crate) fn quorum_port(&self) -> u16 {
+        9093 + u16::from(self.cluster)
     }
 
     /// The name of its folder, and of a broker's host.

@@ -62,6 +62,7 @@ impl Promises {
                     "promise 1, {now:.1} s: {limit} is not journalled"
                 );
             }
+            Effect::Write(_, Write::Fetchers(..)) => panic!("no scenario raises fetcher threads"),
             Effect::Write(_, Write::List(topic, side, list)) => {
                 let claimed =
                     |scope| matches!(journal.get::<ListClaim>(scope, topic.as_str()), Ok(Some(_)));

@@ -23,7 +23,7 @@ use crate::{
     },
     state::{
         Fault,
-        claims::{LimitClaim, ListClaim},
+        claims::{FetcherClaim, LimitClaim, ListClaim},
     },
     units::Moment,
 };
@@ -250,7 +250,9 @@ impl Run {
     fn is_tidying(&mut self, tick: Tick) -> bool {
         // A broker that is down keeps its rates until an instance sees it return.
         let reachable = |claim: &Arc<LimitClaim>| matches!(claim.limit, Limit::Throttle(broker, _) if tick.is_up(broker));
+        let raised = |claim: &Arc<FetcherClaim>| tick.is_up(claim.broker);
         let claimed = tick.view.all(SCOPE).is_ok_and(|all| all.values().any(reachable))
+            || tick.view.all(SCOPE).is_ok_and(|all| all.values().any(raised))
             || tick.view.all::<ListClaim>(SCOPE).is_ok_and(|all| !all.is_empty());
         let others_moving = !tick.cluster.layout.value.reassignments.is_empty();
         let waited = tick.now.since(*self.tidying_since.get_or_insert(tick.now));

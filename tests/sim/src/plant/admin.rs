@@ -116,14 +116,16 @@ impl Cluster {
             Write::Limit(Limit::Throttle(broker, _), _) if !self.brokers[broker].up => {
                 return false;
             }
+            // The simulated hardware fixes them.
+            Write::Fetchers(..) => return false,
             Write::Limit(limit, Some(value)) => drop(limits.insert(limit, value)),
             Write::Limit(limit, None) => drop(limits.remove(&limit)),
             Write::List(topic, side, Some(list)) => drop(lists.insert((topic, side), list)),
             Write::List(topic, side, None) => drop(lists.remove(&(topic, side))),
         }
         match write {
-            Write::Limit(..) => self.apply_limits(),
             Write::List(..) => (0..self.logs.len()).for_each(|log| self.apply_lists(log)),
+            _ => self.apply_limits(),
         }
         true
     }

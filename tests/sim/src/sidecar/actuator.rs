@@ -98,6 +98,6 @@ impl Actuator {
             .flat_map(|topic| Side::ALL.map(|side| (topic.clone(), side)));
         let lists: BTreeMap<_, _> =
             keys.map(|key| (key.clone(), configs.lists.get(&key).cloned())).collect();
-        Settings { limits: limits.collect(), lists }
+        Settings { limits: limits.collect(), lists, ..Settings::default() }
     }
 }
