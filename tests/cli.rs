@@ -192,6 +192,26 @@ fn the_manual_lists_exactly_the_keys_that_are_read() {
 }
 
 #[test]
+fn doctor_reads_its_files_before_any_cluster_is_needed() {
+    let desk = Desk::new().file("app.properties", "\u{feff}# ours\r\nbatch.size = 16k\r\n");
+    let doctor =
+        |file| desk.run(&format!("doctor --bootstrap-server 127.0.0.1:1 --producer-config {file}"));
+    doctor("app.properties").exits(2, &["app.properties: batch.size is \"16k\""]);
+    doctor("absent").exits(2, &["absent"]);
+}
+
+#[test]
+fn budgets_between_racks_and_fetcher_threads_are_read_or_refused() {
+    let budget = |ends| format!("[[rack-budget]]\n{ends}\nmax-rate = '80Mbit/s'\n");
+    check_toml(budget("from = 1")).exits(0, &["10.0 MB/s out of rack 1"]);
+    check_toml(budget("from = 'a'\nto = 'a'")).exits(2, &["within a rack"]);
+    check_toml(budget("").repeat(2)).exits(2, &["between racks: it is given twice"]);
+    check_toml("[[rack-budget]]").exits(2, &["max-rate"]);
+    check_toml("raise-fetchers-to = 8").exits(0, &["fetcher-memory 536.9 MB"]);
+    check_toml("raise-fetchers-to = 0").exits(2, &["from 2 to 64"]);
+}
+
+#[test]
 fn a_plan_and_its_terms_are_read_before_any_cluster_is_needed() {
     let entry = r#"{"topic":"t","partition":0,"replicas":[2,1]}"#;
     let desk = Desk::new()

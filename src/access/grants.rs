@@ -142,6 +142,6 @@ fn pattern(resource: &Resource) -> Pattern<'_> {
 }
 
 /// One word to a POSIX shell, whatever is in it.
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -9,7 +9,7 @@ use derive_more::Display;
 
 pub use self::{
     audit::warn_of_missing,
-    grants::{Format, grants},
+    grants::{Format, grants, quoted},
 };
 use crate::{
     config::{Config, Definition},

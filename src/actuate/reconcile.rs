@@ -149,7 +149,10 @@ impl Round {
         let value = match wish {
             Some(wish) => wish.rate.map_or(found, |rate| Some(signed(rate))),
             None if found.is_none() || found == claim.original => {
-                self.forget.delete::<LimitClaim>(&claims.scope, &name);
+                // A broker that has refused its raised threads hides its other settings too.
+                if !matches!(limit, Limit::Throttle(on, _) if claims.fetchers.contains_key(on)) {
+                    self.forget.delete::<LimitClaim>(&claims.scope, &name);
+                }
                 return;
             }
             None => claim.original,

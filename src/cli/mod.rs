@@ -5,6 +5,7 @@ mod cancel;
 mod check;
 mod cluster;
 mod completions;
+mod doctor;
 mod flags;
 mod limit;
 mod logging;
@@ -60,6 +61,8 @@ enum Command {
     Boost(boost::Args),
     /// Print the two connectors that would give a flow's critical topics quotas of their own
     Split(split::Args),
+    /// Audit replication and mirroring settings. Changes nothing, and fails if a finding is serious
+    Doctor(doctor::Args),
     /// Read the configuration and the files it names, and print what they mean. Offline
     Check(check::Args),
     /// Print a shell's completion script
@@ -81,6 +84,7 @@ impl Cli {
             Command::Limit(args) => limit::run(&args).await,
             Command::Boost(args) => boost::run(&args).await,
             Command::Split(args) => split::run(&args).await,
+            Command::Doctor(args) => doctor::run(&args).await,
             Command::Check(args) => check::run(&args),
             Command::Completions(args) => completions::run(&args),
             Command::Man(args) => man::run(&args),

@@ -24,6 +24,8 @@ pub struct Definition {
     /// Its clusters' aliases, as `A->B`.
     pub pair: String,
     pub connector: Properties,
+    /// The settings of its data producer, as far as they can be seen.
+    pub producer: Properties,
     pub source: Endpoint,
     pub target: Endpoint,
     pub syncs: Topic,
@@ -100,8 +102,7 @@ impl Definition {
         let other_side = if syncs_at_target { from } else { to };
         let class = text("replication.policy.class", ".DefaultReplicationPolicy");
         let keeps_names = !class.ends_with(".DefaultReplicationPolicy");
-        let transactional =
-            worker.get("exactly.once.source.support").is_some_and(|it| it == "enabled");
+        let transactional = is_transactional(worker);
         let spacing = number(&id, &connector, "offset.lag.max", 100u32)?;
         let patterns = |list: &str| Patterns::new(list.split(',').map(str::trim)).ok();
         let excluded = text("topics.exclude", text("topics.blacklist", DEFAULT_EXCLUDE));
@@ -145,6 +146,7 @@ impl Definition {
             runtime,
             pair,
             connector,
+            producer,
         })
     }
 
@@ -221,11 +223,18 @@ fn endpoint(
     })
 }
 
+fn is_transactional(worker: &Properties) -> bool {
+    worker.get("exactly.once.source.support").is_some_and(|it| it == "enabled")
+}
+
 fn producer(connector: &Properties, worker: &Properties) -> Properties {
     let mut client = under(connector, "target.cluster.");
     client.remove("client.id");
     client.extend(under(worker, "producer."));
     client.extend(under(connector, "producer.override."));
+    if is_transactional(worker) {
+        client.insert("enable.idempotence".into(), "true".into());
+    }
     client
 }
 

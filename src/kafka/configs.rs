@@ -15,6 +15,7 @@ use crate::model::{BrokerId, Topic};
 
 const DYNAMIC_TOPIC_CONFIG: i8 = 1;
 pub(super) const DYNAMIC_BROKER_CONFIG: i8 = 2;
+const DYNAMIC_DEFAULT_BROKER_CONFIG: i8 = 3;
 
 /// Values by key. A key without a value is left out.
 pub type Configs = BTreeMap<String, String>;
@@ -34,6 +35,8 @@ pub(super) enum Resource {
 pub(super) enum Values {
     /// What is in force, wherever it comes from.
     Effective,
+    /// What was set at run time, on the broker or as the cluster's default.
+    Dynamic,
     /// Only what was set at run time on the resource itself.
     Own,
 }
@@ -42,6 +45,11 @@ impl Client {
     /// The values in force on a broker, inherited ones included.
     pub async fn broker_configs(&self, broker: BrokerId, keys: &[&str]) -> Result<Configs> {
         self.describe_broker(broker, keys, Values::Effective).await
+    }
+
+    /// The values in force on a broker that do not come from its file.
+    pub async fn dynamic_broker_configs(&self, broker: BrokerId, keys: &[&str]) -> Result<Configs> {
+        self.describe_broker(broker, keys, Values::Dynamic).await
     }
 
     /// The values in force on topics, inherited ones included. Unknown topics are left out.
@@ -189,7 +197,11 @@ impl Resource {
         };
         entries
             .into_iter()
-            .filter(|entry| values == Values::Effective || entry.config_source == own)
+            .filter(|entry| match values {
+                Values::Effective => true,
+                Values::Dynamic => [own, DYNAMIC_DEFAULT_BROKER_CONFIG].contains(&entry.config_source),
+                Values::Own => entry.config_source == own,
+            })
             .filter_map(|entry| Some((entry.name.to_string(), entry.value?.to_string())))
             .collect()
     }

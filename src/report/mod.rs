@@ -73,7 +73,7 @@ pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
-fn show_seconds(seconds: f64) -> String {
+pub fn show_seconds(seconds: f64) -> String {
     Duration::try_from_secs_f64(seconds).map_or("-".into(), show_duration)
 }
 

@@ -38,9 +38,8 @@ fn a_destinations_threads_are_raised_within_the_bound_and_always_put_back() {
     // A KRaft broker that restarts refuses a stored value so far from that in its file.
     kafka.stop(2);
     kafka.restart(2);
-    let _fourth = owner(&lab, &raise);
-    becomes([None, Some(4)], || threads(kafka));
     kafka.cancel_reassignment("bulk", 0);
+    let _fourth = owner(&lab, &[]);
     becomes([None, None], || threads(kafka));
     becomes([].into(), || kafka.throttles());
 }

@@ -1,6 +1,7 @@
 //! Tests against real Kafka. They share one binary so that the lab can limit how many run at once.
 
 mod controls;
+mod doctor;
 mod faults;
 mod fetchers;
 mod groups;

@@ -4,6 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use lab::{ClusterSpec, Flyball, Lab, LoadSpec, MB, Plan, wait_until};
 
+use crate::doctor::{checks, doctor};
+
 const ONE_WAY: Duration = Duration::from_millis(40);
 const BUDGET: f64 = 4e6;
 
@@ -32,6 +34,21 @@ fn a_distant_broker_copies_at_the_budget_between_racks() {
         of_far(&flyball, "flyball_broker_latency_seconds") > Some(0.5)
             && of_far(&flyball, "flyball_broker_burn_ratio").is_some_and(|burn| burn < 0.1)
     });
+
+    let report = doctor(&lab, &["--latency", "50ms"]);
+    eprintln!(
+        "{}",
+        lab.flyball(env!("CARGO_BIN_EXE_flyball"))
+            .args(["doctor", "--latency", "100ms", "--producer-config", "/dev/null"])
+            .on(kafka)
+            .succeed()
+    );
+    assert_eq!(checks(&report), ["objective-out-of-reach", "cross-region"], "{report}");
+    let far = &report["clusters"][0]["brokers"][1];
+    let [trip, all] =
+        ["round_trip_seconds", "acks_all_seconds"].map(|it| far[it].as_f64().unwrap());
+    assert!(trip > 1.9 * ONE_WAY.as_secs_f64() && all > 3.8 * ONE_WAY.as_secs_f64(), "{far}");
+
     let recorder = kafka.record("bulk", 2);
     kafka.reassign(&Plan::for_topic("bulk", &[[2]]));
     wait_until("the budget is what binds", || {

@@ -32,6 +32,17 @@ pub fn choose(
     Choice { entity: of(None, Some(named(client_id))), shadow: None }
 }
 
+/// The entity whose quota a broker applies to a client now.
+pub fn in_force(
+    user: Option<&str>,
+    client_id: &str,
+    has_quota: impl Fn(&QuotaEntity) -> bool,
+) -> Option<QuotaEntity> {
+    let Choice { entity, shadow } = choose(user, client_id, &has_quota);
+    let any_client = QuotaEntity { user: None, client_id: Some(EntityName::Default) };
+    [Some(entity), shadow, Some(any_client)].into_iter().flatten().find(has_quota)
+}
+
 #[cfg(test)]
 mod tests {
     use itertools::Itertools;
@@ -52,6 +63,8 @@ mod tests {
             let winner = precedence.iter().find(|&it| *it == chosen || existing.contains(&it));
             assert_eq!(winner, Some(&chosen), "among {existing:?}");
             assert_eq!(chosen.client_id, named("task"));
+            let applied = in_force(Some("mm2"), "task", |entity| existing.contains(&entity));
+            assert_eq!(applied.as_ref(), existing.first().copied());
         }
     }
 }

@@ -7,7 +7,7 @@
 mod bucket;
 mod claim;
 mod diagnosis;
-mod entity;
+pub mod entity;
 mod gauge;
 mod pacer;
 mod records;

@@ -1,6 +1,7 @@
 //! Measures produce latency along the paths that live writes take, on flyball's own small topic.
 
 mod lane;
+mod once;
 mod pace;
 mod paths;
 mod pool;
@@ -12,6 +13,7 @@ use tokio::{sync::watch, time::timeout};
 
 pub use self::{
     lane::Assignment,
+    once::{floors, round_trip},
     pace::Pace,
     pool::{Changes, MOST_PARTITIONS},
     steward::Steward,
