@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
-    model::{ClusterId, ReplicaList, Settings, Side, Write},
+    model::{ClusterId, FETCHER_THREADS, ReplicaList, Settings, Side, Write},
     state::claims::is_signed,
     units::Moment,
 };
@@ -82,6 +82,7 @@ fn name(write: &Write) -> String {
     match write {
         Write::Limit(limit, _) => limit.to_string(),
         Write::List(topic, side, _) => format!("{side} of topic {topic}"),
+        Write::Fetchers(broker, _) => format!("{FETCHER_THREADS} on broker {broker}"),
     }
 }
 

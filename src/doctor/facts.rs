@@ -17,8 +17,8 @@ use crate::{
     config::Definition,
     kafka::{Configs, Outdated, Quotas},
     model::{
-        BrokerId, ClusterId, ClusterObservation, FetcherBound, Fetchers, Lane, Layout, Limit, Partition,
-        Placement, Scope, Topic, Topology,
+        BrokerId, ClusterId, ClusterObservation, FetcherBound, Fetchers, Lane, Layout, Limit,
+        Partition, Placement, Scope, Topic, Topology,
     },
     plan::OwnTopics,
     sense::NotLive,
@@ -39,8 +39,17 @@ pub mod key {
     pub const REPORTERS: &str = "metric.reporters";
     pub const LISTENER: &str = "inter.broker.listener.name";
     pub const OF_BROKERS: [&str; 11] = [
-        FETCH_RESPONSE_BYTES, FETCHER_THREADS, FETCH_BYTES, FETCH_MIN_BYTES, FETCH_WAIT, LAG_TIME,
-        MESSAGE_BYTES, RECEIVE_BUFFER, SEND_BUFFER, REPORTERS, LISTENER,
+        FETCH_RESPONSE_BYTES,
+        FETCHER_THREADS,
+        FETCH_BYTES,
+        FETCH_MIN_BYTES,
+        FETCH_WAIT,
+        LAG_TIME,
+        MESSAGE_BYTES,
+        RECEIVE_BUFFER,
+        SEND_BUFFER,
+        REPORTERS,
+        LISTENER,
     ];
 
     pub const TOPIC_MESSAGE_BYTES: &str = "max.message.bytes";
@@ -103,8 +112,22 @@ impl Site {
     pub fn new(id: ClusterId, tool: Tool, own: OwnTopics, layout: Layout) -> Self {
         let mut seen = ClusterObservation::default();
         seen.layout.value = layout;
-        let (brokers, topics, fetchers, quotas, outdated, round_trips, writes, journal) = Default::default();
-        Self { id, tool, own, seen, brokers, topics, fetchers, quotas, outdated, round_trips, writes, journal }
+        let (brokers, topics, fetchers, quotas, outdated, round_trips, writes, journal) =
+            Default::default();
+        Self {
+            id,
+            tool,
+            own,
+            seen,
+            brokers,
+            topics,
+            fetchers,
+            quotas,
+            outdated,
+            round_trips,
+            writes,
+            journal,
+        }
     }
 
     pub fn layout(&self) -> &Layout {

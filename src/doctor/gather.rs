@@ -1,6 +1,12 @@
 //! Reads the facts. The only writes are a few records to the probe topic, if that exists.
 
-use std::{collections::BTreeMap, fmt::Display, path::{Path, PathBuf}, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt::Display,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use itertools::Itertools;
@@ -17,7 +23,12 @@ use crate::{
     config::{self, Config, properties},
     kafka::{self, Client, Configs, Endpoint, Partial},
     model::{BrokerId, ClusterId, Desired, Gate, Layout, Limit, Survey},
-    sense::{NotLive, meter::Meter, mirror::{Discovery, DiscoveryError}, probe},
+    sense::{
+        NotLive,
+        meter::Meter,
+        mirror::{Discovery, DiscoveryError},
+        probe,
+    },
     state::{self, Store},
     units::Reading,
 };
@@ -69,8 +80,12 @@ pub async fn gather(config: &Config, producers: &[PathBuf]) -> Result<Facts, Err
     for definition in flows.found.into_values().map(|found| found.definition) {
         let producer = Producer::of_mirror(&definition)?;
         let settings = &definition.settings;
-        let source = facts.visit(&definition.source, settings.source_command_config.as_deref(), config).await?;
-        let target = facts.visit(&definition.target, settings.target_command_config.as_deref(), config).await?;
+        let source = facts
+            .visit(&definition.source, settings.source_command_config.as_deref(), config)
+            .await?;
+        let target = facts
+            .visit(&definition.target, settings.target_command_config.as_deref(), config)
+            .await?;
         facts.mirrors.push(Mirror { definition, source, target, producer });
     }
     if facts.sites.is_empty() {
@@ -119,14 +134,16 @@ impl Visit<'_> {
             client.outdated_brokers(),
             journal(client, self.config),
         );
-        let mut site = Site::new(client.cluster_id().clone(), tool, self.config.own_topics(), layout);
+        let mut site =
+            Site::new(client.cluster_id().clone(), tool, self.config.own_topics(), layout);
         site.seen.surveys = self.keep("ingest", surveys);
         site.brokers = self.keep("broker settings", broker_configs);
         site.topics = self.keep("topic settings", topic_configs);
         site.fetchers = self.keep("fetcher threads", fetchers);
         site.outdated = self.keep("broker versions", outdated);
         site.quotas = quotas.map_err(|error| self.gap("quotas", error)).unwrap_or_default();
-        site.journal = journal.map_err(|error| self.gap("flyball's journal", error)).unwrap_or_default();
+        site.journal =
+            journal.map_err(|error| self.gap("flyball's journal", error)).unwrap_or_default();
         self.time(&mut site).await;
         Ok(site)
     }

@@ -1,6 +1,9 @@
 //! Figures that follow from the facts, for the checks and the report alike.
 
-use std::{collections::{BTreeMap, HashMap}, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use itertools::Itertools;
 
@@ -52,7 +55,8 @@ impl Site {
     /// The slowest floor from each rack to each, or none where brokers have no racks.
     pub fn rack_floors(&self) -> BTreeMap<(&str, &str), Floor> {
         let rack = |broker| self.topology().rack(broker);
-        let racked = self.floors().filter_map(|it| Some((rack(it.leader).zip(rack(it.follower))?, it)));
+        let racked =
+            self.floors().filter_map(|it| Some((rack(it.leader).zip(rack(it.follower))?, it)));
         racked.into_grouping_map().max_by_key(|_, floor| floor.replication()).into_iter().collect()
     }
 
@@ -71,9 +75,16 @@ impl Site {
         for (partition, placement) in self.user_partitions() {
             let Some(leader) = placement.leader else { continue };
             for &follower in placement.replicas.iter().filter(|&&replica| replica != leader) {
-                let Some(threads) = self.broker_value(follower, key::FETCHER_THREADS) else { continue };
+                let Some(threads) = self.broker_value(follower, key::FETCHER_THREADS) else {
+                    continue;
+                };
                 let thread = (leader, partition.fetcher_thread(threads));
-                followers.entry(follower).or_default().entry(thread).or_default().push(partition.clone());
+                followers
+                    .entry(follower)
+                    .or_default()
+                    .entry(thread)
+                    .or_default()
+                    .push(partition.clone());
             }
         }
         followers
@@ -85,7 +96,9 @@ impl Site {
         let each: u64 = self.broker_value(follower, key::FETCH_BYTES)?;
         let response: u64 = self.broker_value(follower, key::FETCH_RESPONSE_BYTES)?;
         let fullest = |partitions: &Vec<Partition>| {
-            let batches = partitions.iter().filter_map(|it| self.topic_value(&it.topic, key::TOPIC_MESSAGE_BYTES));
+            let batches = partitions
+                .iter()
+                .filter_map(|it| self.topic_value(&it.topic, key::TOPIC_MESSAGE_BYTES));
             Bytes(batches.fold(response.min(each * partitions.len() as u64), u64::max))
         };
         Some(threads.values().map(fullest).sum())

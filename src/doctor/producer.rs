@@ -47,7 +47,8 @@ pub struct Trip {
 impl Producer {
     pub fn read(name: String, settings: &Properties) -> Result<Self, BadSetting> {
         let file = File { name, settings };
-        let in_flight = file.value(IN_FLIGHT, std::num::NonZero::new(USUAL_IN_FLIGHT).expect("not 0"))?.get();
+        let in_flight =
+            file.value(IN_FLIGHT, std::num::NonZero::new(USUAL_IN_FLIGHT).expect("not 0"))?.get();
         let waits_for_all = file.choice("acks", &["all", "-1", "0", "1"])? < 2;
         let retries = file.value("retries", u32::MAX)? > 0;
         // Kafka turns idempotence off, without a word, where another setting rules it out.
@@ -57,7 +58,9 @@ impl Producer {
             batch: Bytes(file.value("batch.size", 16 << 10)?),
             request: Bytes(file.value("max.request.size", 1 << 20)?),
             linger: Duration::from_millis(file.value("linger.ms", 5)?),
-            compresses: file.choice("compression.type", &["none", "gzip", "snappy", "lz4", "zstd"])? > 0,
+            compresses: file
+                .choice("compression.type", &["none", "gzip", "snappy", "lz4", "zstd"])?
+                > 0,
             idempotent: file.choice("enable.idempotence", &["true", "false"])? == 0 && possible,
             in_flight,
             waits_for_all,

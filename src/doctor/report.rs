@@ -113,7 +113,12 @@ impl Cluster {
 impl Throughput {
     fn new(Writer { producer, trip, .. }: Writer) -> Self {
         let (per_partition, per_broker) = producer.ceilings(trip);
-        Self { producer: producer.name.clone(), per_partition, per_broker, compresses: producer.compresses }
+        Self {
+            producer: producer.name.clone(),
+            per_partition,
+            per_broker,
+            compresses: producer.compresses,
+        }
     }
 }
 
@@ -124,14 +129,21 @@ impl fmt::Display for Report {
             let mut table = Table::default();
             table.row(&[&"PRODUCER", &"MOST TO A PARTITION", &"MOST TO A BROKER", &"COMPRESSED"]);
             for Throughput { producer, per_partition, per_broker, compresses } in &self.producers {
-                table.row(&[producer, per_partition, per_broker, &if *compresses { "yes" } else { "no" }]);
+                table.row(&[
+                    producer,
+                    per_partition,
+                    per_broker,
+                    &if *compresses { "yes" } else { "no" },
+                ]);
             }
             writeln!(f, "{table}")?;
         }
         for alike in self.findings.chunk_by(|a, b| (a.severity, a.check) == (b.severity, b.check)) {
             self.write_alike(f, alike)?;
         }
-        self.not_checked.iter().try_for_each(|gap| writeln!(f, "not checked: {}", printable(gap)))?;
+        self.not_checked
+            .iter()
+            .try_for_each(|gap| writeln!(f, "not checked: {}", printable(gap)))?;
         let [serious, warnings, notes] =
             [Severity::Serious, Severity::Warning, Severity::Note].map(|it| self.count(it));
         write!(f, "serious: {serious}, warnings: {warnings}, notes: {notes}")
@@ -141,7 +153,11 @@ impl fmt::Display for Report {
 impl Report {
     fn write_alike(&self, f: &mut fmt::Formatter<'_>, alike: &[Finding]) -> fmt::Result {
         for Finding { severity, check, cluster, evidence, fix } in alike.iter().take(SHOWN) {
-            let place = if self.clusters.len() > 1 { format!(" in cluster {cluster}") } else { String::new() };
+            let place = if self.clusters.len() > 1 {
+                format!(" in cluster {cluster}")
+            } else {
+                String::new()
+            };
             let [place, evidence, fix] = [&place, evidence, fix].map(|text| printable(text));
             writeln!(f, "{severity}: {check}{place}\n  {evidence}\n  fix: {fix}\n")?;
         }
@@ -156,7 +172,15 @@ impl fmt::Display for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let time = |seconds: Option<f64>| seconds.map_or("-".into(), show_seconds);
         let mut table = Table::default();
-        table.row(&[&"BROKER", &"RACK", &"LEADERS", &"FETCH MEMORY", &"ROUND TRIP", &"ACKS=1", &"ACKS=ALL"]);
+        table.row(&[
+            &"BROKER",
+            &"RACK",
+            &"LEADERS",
+            &"FETCH MEMORY",
+            &"ROUND TRIP",
+            &"ACKS=1",
+            &"ACKS=ALL",
+        ]);
         for broker in &self.brokers {
             table.row(&[
                 &broker.id,
@@ -175,7 +199,12 @@ impl fmt::Display for Cluster {
         let mut table = Table::default();
         table.row(&[&"LEADER'S RACK", &"FOLLOWER'S RACK", &"ACKS=1", &"ACKS=ALL"]);
         for RackPair { leader, follower, acks_one_seconds, acks_all_seconds } in &self.rack_pairs {
-            table.row(&[leader, follower, &show_seconds(*acks_one_seconds), &show_seconds(*acks_all_seconds)]);
+            table.row(&[
+                leader,
+                follower,
+                &show_seconds(*acks_one_seconds),
+                &show_seconds(*acks_all_seconds),
+            ]);
         }
         writeln!(f, "{table}")
     }

@@ -199,7 +199,9 @@ impl Resource {
             .into_iter()
             .filter(|entry| match values {
                 Values::Effective => true,
-                Values::Dynamic => [own, DYNAMIC_DEFAULT_BROKER_CONFIG].contains(&entry.config_source),
+                Values::Dynamic => {
+                    [own, DYNAMIC_DEFAULT_BROKER_CONFIG].contains(&entry.config_source)
+                }
                 Values::Own => entry.config_source == own,
             })
             .filter_map(|entry| Some((entry.name.to_string(), entry.value?.to_string())))

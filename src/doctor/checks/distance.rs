@@ -7,7 +7,10 @@ use itertools::chain;
 
 use crate::{
     doctor::{
-        facts::{Site, key::{RECEIVE_BUFFER, SEND_BUFFER}},
+        facts::{
+            Site,
+            key::{RECEIVE_BUFFER, SEND_BUFFER},
+        },
         finding::{Finding, Severity::*},
         measures::Floor,
         producer::USUAL_IN_FLIGHT,
@@ -43,10 +46,16 @@ fn out_of_reach(site: &Site, floor: Floor, objective: Duration) -> Option<Findin
     let busy = floor.replication() * (USUAL_IN_FLIGHT + 1);
     let (severity, who) = match floor.replication() >= objective {
         true => (Serious, "no acks=all write can meet".to_owned()),
-        false if busy > objective => (Warning, format!("a busy producer feels {}, over", show_duration(busy))),
+        false if busy > objective => {
+            (Warning, format!("a busy producer feels {}, over", show_duration(busy)))
+        }
         false => return None,
     };
-    let evidence = format!("{}. So {who} the objective of {}", describe(site, floor), show_duration(objective));
+    let evidence = format!(
+        "{}. So {who} the objective of {}",
+        describe(site, floor),
+        show_duration(objective)
+    );
     let fix = format!(
         "pass --latency {}ms, or keep a partition's replicas nearer to each other. A lower \
          min.insync.replicas does not help, as acks=all waits for every in-sync replica",
@@ -59,21 +68,25 @@ fn cross_region(site: &Site, floor: Floor) -> Option<Finding> {
     let evidence = format!("{}. That is the distance between regions", describe(site, floor));
     let fix = "run a cluster in each region and mirror between them with MirrorMaker 2, unless no \
                acknowledged write may be lost with a region";
-    (floor.replication() >= ANOTHER_REGION).then(|| site.finding(Warning, "cross-region", evidence, fix))
+    (floor.replication() >= ANOTHER_REGION)
+        .then(|| site.finding(Warning, "cross-region", evidence, fix))
 }
 
 /// TCP carries one buffer in each round trip. A size of -1 lets the kernel grow it.
 fn socket_buffers(site: &Site) -> Option<Finding> {
-    let ceilings = site.floors().filter(|floor| floor.replication() >= LONG_LINK).filter_map(|floor| {
-        let ends = [(floor.follower, RECEIVE_BUFFER), (floor.leader, SEND_BUFFER)].into_iter();
-        let (size, key) = ends.filter_map(|(id, key)| Some((site.broker_value(id, key)?, key))).min()?;
-        Some((Bytes(size) / floor.replication(), size, key, floor))
-    });
+    let ceilings =
+        site.floors().filter(|floor| floor.replication() >= LONG_LINK).filter_map(|floor| {
+            let ends = [(floor.follower, RECEIVE_BUFFER), (floor.leader, SEND_BUFFER)].into_iter();
+            let (size, key) =
+                ends.filter_map(|(id, key)| Some((site.broker_value(id, key)?, key))).min()?;
+            Some((Bytes(size) / floor.replication(), size, key, floor))
+        });
     let (ceiling, size, key, floor) = ceilings.min_by_key(|&(ceiling, ..)| ceiling)?;
     let evidence = format!(
         "{}. With {key}={size}, a fetcher thread copies only about {ceiling}",
         describe(site, floor)
     );
-    let fix = format!("set {RECEIVE_BUFFER}=-1 and {SEND_BUFFER}=-1 in server.properties, and restart");
+    let fix =
+        format!("set {RECEIVE_BUFFER}=-1 and {SEND_BUFFER}=-1 in server.properties, and restart");
     (ceiling < SLOW_COPY).then(|| site.finding(Warning, "socket-buffers", evidence, fix))
 }

@@ -28,12 +28,22 @@ pub fn check(site: &Site, facts: &Facts) -> Vec<Finding> {
         chain!(crowded(site, broker, threads), memory(site, broker, threads))
     });
     let unraised = facts.fetcher_bound.into_iter().flat_map(|bound| unraised(site, bound));
-    chain!(batch_sizes(site), response_sizes(site), waits(site, facts.objective), of_threads, past_double(site), unraised)
-        .collect()
+    chain!(
+        batch_sizes(site),
+        response_sizes(site),
+        waits(site, facts.objective),
+        of_threads,
+        past_double(site),
+        unraised
+    )
+    .collect()
 }
 
 /// The brokers that have each combination of values, in words.
-fn alike<const N: usize>(site: &Site, keys: [&str; N]) -> impl Iterator<Item = ([u64; N], String)> + use<N> {
+fn alike<const N: usize>(
+    site: &Site,
+    keys: [&str; N],
+) -> impl Iterator<Item = ([u64; N], String)> + use<N> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for &broker in site.brokers.keys() {
         let values = keys.iter().filter_map(|key| site.broker_value(broker, key)).collect_array();
@@ -49,11 +59,13 @@ fn restart_with(key: &str, value: u64) -> String {
 fn batch_sizes(site: &Site) -> impl Iterator<Item = Finding> {
     let replicated = site.partitions().filter(|(_, placement)| placement.replicas.len() > 1);
     let topics = replicated.map(|(partition, _)| partition.topic).dedup();
-    let sizes = topics.filter_map(|it| Some((site.topic_value::<u64>(&it, TOPIC_MESSAGE_BYTES)?, it)));
+    let sizes =
+        topics.filter_map(|it| Some((site.topic_value::<u64>(&it, TOPIC_MESSAGE_BYTES)?, it)));
     let sizes = sizes.sorted().rev().collect_vec();
     alike(site, [FETCH_BYTES, MESSAGE_BYTES]).filter_map(move |([fetch, message], brokers)| {
         let topics = sizes.iter().filter(|(size, _)| *size != message);
-        let limits = topics.map(|(size, topic)| (*size, format!("{TOPIC_MESSAGE_BYTES} of topic {topic}")));
+        let limits =
+            topics.map(|(size, topic)| (*size, format!("{TOPIC_MESSAGE_BYTES} of topic {topic}")));
         let over = chain!([(message, MESSAGE_BYTES.to_owned())], limits);
         let over = over.filter(|(size, _)| *size > fetch + LOG_OVERHEAD).collect_vec();
         let largest = over.iter().map(|(size, _)| *size).max()?;
@@ -62,7 +74,12 @@ fn batch_sizes(site: &Site) -> impl Iterator<Item = Finding> {
              partition comes first in a fetch",
             some_of(over.iter().map(|(size, setting)| format!("{setting} ({size})")))
         );
-        Some(site.finding(Warning, "fetch-under-message-size", evidence, restart_with(FETCH_BYTES, largest)))
+        Some(site.finding(
+            Warning,
+            "fetch-under-message-size",
+            evidence,
+            restart_with(FETCH_BYTES, largest),
+        ))
     })
 }
 
@@ -108,7 +125,8 @@ fn waits(site: &Site, objective: Option<Duration>) -> impl Iterator<Item = Findi
 fn crowded(site: &Site, broker: BrokerId, threads: &Threads) -> Option<Finding> {
     let value = |key| site.broker_value::<u64>(broker, key);
     let at_once = value(FETCH_RESPONSE_BYTES)?.checked_div(value(FETCH_BYTES)?)?.max(10);
-    let (&(leader, _), partitions) = threads.iter().max_by_key(|(_, partitions)| partitions.len())?;
+    let (&(leader, _), partitions) =
+        threads.iter().max_by_key(|(_, partitions)| partitions.len())?;
     let count = value(FETCHER_THREADS)?;
     let evidence = format!(
         "{FETCHER_THREADS} is {count} on broker {broker}, and one thread fetches {} partitions \
@@ -117,7 +135,8 @@ fn crowded(site: &Site, broker: BrokerId, threads: &Threads) -> Option<Finding> 
     );
     let double = site.tool.set(Entity::Broker(broker), FETCHER_THREADS, count * 2);
     let fix = format!("double it in server.properties, and until the next restart: {double}");
-    (partitions.len() as u64 > at_once * CROWDED).then(|| site.finding(Note, "few-fetchers", evidence, fix))
+    (partitions.len() as u64 > at_once * CROWDED)
+        .then(|| site.finding(Note, "few-fetchers", evidence, fix))
 }
 
 fn memory(site: &Site, broker: BrokerId, threads: &Threads) -> Option<Finding> {
@@ -154,15 +173,18 @@ fn past_double(site: &Site) -> impl Iterator<Item = Finding> {
 fn unraised(site: &Site, bound: FetcherBound) -> impl Iterator<Item = Finding> {
     let leaders = site.topology().brokers.len().max(2) as u64 - 1;
     let each = bound.per_leader(site.topology().brokers.len());
-    alike(site, [FETCHER_THREADS, FETCH_RESPONSE_BYTES]).filter_map(move |([usual, response], brokers)| {
-        let raise = |bound: FetcherBound| bound.raise(usual as u32, Bytes(response));
-        let (allowed, wanted) = (raise(each), raise(FetcherBound { memory: Bytes(u64::MAX), ..bound }));
-        let evidence = format!(
-            "fetcher-memory of {} lets {brokers} have {allowed} fetcher threads, not {wanted}",
-            bound.memory
-        );
-        let needed = (u64::from(wanted) * leaders * response).div_ceil(1 << 20);
-        let fix = format!("pass --fetcher-memory {needed}MiB, if the heap has room for it");
-        (allowed < wanted).then(|| site.finding(Note, "fetchers-bounded", evidence, fix))
-    })
+    alike(site, [FETCHER_THREADS, FETCH_RESPONSE_BYTES]).filter_map(
+        move |([usual, response], brokers)| {
+            let raise = |bound: FetcherBound| bound.raise(usual as u32, Bytes(response));
+            let (allowed, wanted) =
+                (raise(each), raise(FetcherBound { memory: Bytes(u64::MAX), ..bound }));
+            let evidence = format!(
+                "fetcher-memory of {} lets {brokers} have {allowed} fetcher threads, not {wanted}",
+                bound.memory
+            );
+            let needed = (u64::from(wanted) * leaders * response).div_ceil(1 << 20);
+            let fix = format!("pass --fetcher-memory {needed}MiB, if the heap has room for it");
+            (allowed < wanted).then(|| site.finding(Note, "fetchers-bounded", evidence, fix))
+        },
+    )
 }

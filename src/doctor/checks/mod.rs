@@ -36,8 +36,9 @@ pub fn examine(facts: &Facts) -> Vec<Finding> {
 /// What the facts leave open, although they could all be read.
 pub fn blind_spots(facts: &Facts) -> Vec<String> {
     let has_quotas = facts.sites.values().any(|site| !site.quotas.is_empty());
-    let unnamed = (has_quotas && facts.mirrors.is_empty())
-        .then(|| "quotas: name the mirrors that they are for with --mm2-config or --connect-url".into());
+    let unnamed = (has_quotas && facts.mirrors.is_empty()).then(|| {
+        "quotas: name the mirrors that they are for with --mm2-config or --connect-url".into()
+    });
     let timed = facts.sites.values().any(|site| site.floors().next().is_some());
     let unstated = (timed && facts.objective.is_none())
         .then(|| "whether the objective is within reach: state it with --latency".into());

@@ -25,7 +25,10 @@ pub fn check(site: &Site) -> Vec<Finding> {
     let of_topics = topics.flat_map(|of_topic| {
         let topic = &of_topic[0].0.topic;
         let minimum = site.topic_value(topic, MIN_IN_SYNC);
-        chain!(spread(site, topic, of_topic), minimum.and_then(|it| in_sync(site, topic, of_topic, it)))
+        chain!(
+            spread(site, topic, of_topic),
+            minimum.and_then(|it| in_sync(site, topic, of_topic, it))
+        )
     });
     chain!(skew(site), rackless(site), of_topics).collect()
 }
@@ -35,16 +38,21 @@ fn skew(site: &Site) -> Vec<Finding> {
     let mut groups = BTreeMap::<String, Vec<BrokerId>>::new();
     for (&id, broker) in brokers {
         groups.insert(format!("broker {id}"), vec![id]);
-        broker.rack.iter().for_each(|rack| groups.entry(format!("rack {rack}")).or_default().push(id));
+        broker
+            .rack
+            .iter()
+            .for_each(|rack| groups.entry(format!("rack {rack}")).or_default().push(id));
     }
     let leaders = site.leaders();
-    let preferred = site.user_partitions().filter_map(|(_, it)| it.replicas.first().copied()).counts();
+    let preferred =
+        site.user_partitions().filter_map(|(_, it)| it.replicas.first().copied()).counts();
     let all = leaders.values().sum::<usize>();
     let idlest = brokers.keys().min_by_key(|id| preferred.get(id));
     let finding = |(name, members): (String, Vec<BrokerId>)| {
         let fair = (all * members.len()) as f64 / brokers.len() as f64;
         let is_skewed = |led: usize| led as f64 > (fair * SKEWED.0).max(fair + SKEWED.1);
-        let [led, meant] = [&leaders, &preferred].map(|of| members.iter().filter_map(|id| of.get(id)).sum());
+        let [led, meant] =
+            [&leaders, &preferred].map(|of| members.iter().filter_map(|id| of.get(id)).sum());
         let fix = match is_skewed(meant) {
             false => site.tool.elect_preferred_leaders(),
             true => format!(
@@ -52,7 +60,8 @@ fn skew(site: &Site) -> Vec<Finding> {
                 site.tool.flyball(format_args!("move --fill {}", idlest?))
             ),
         };
-        let evidence = format!("{name} leads {led} of {all} partitions, and its share is {fair:.0}");
+        let evidence =
+            format!("{name} leads {led} of {all} partitions, and its share is {fair:.0}");
         is_skewed(led).then(|| site.finding(Warning, "leader-skew", evidence, fix))
     };
     groups.into_iter().filter_map(finding).collect()
@@ -63,7 +72,12 @@ fn rackless(site: &Site) -> Option<Finding> {
     let without = topology.brokers.keys().filter(|&&id| topology.rack(id).is_none()).collect_vec();
     (!without.is_empty() && !topology.racks().is_empty()).then(|| {
         let evidence = format!("broker {} has no rack, while others have", some_of(without));
-        site.finding(Warning, "rack-missing", evidence, "set broker.rack in server.properties, and restart")
+        site.finding(
+            Warning,
+            "rack-missing",
+            evidence,
+            "set broker.rack in server.properties, and restart",
+        )
     })
 }
 
@@ -72,7 +86,8 @@ fn spread(site: &Site, topic: &Topic, partitions: &Partitions) -> Option<Finding
     let topology = site.topology();
     let available = topology.racks().len();
     let bunched = partitions.iter().filter_map(|(partition, placement)| {
-        let racks: Vec<_> = placement.replicas.iter().map(|&id| topology.rack(id)).collect::<Option<_>>()?;
+        let racks: Vec<_> =
+            placement.replicas.iter().map(|&id| topology.rack(id)).collect::<Option<_>>()?;
         let is_bunched = racks.iter().unique().count() < racks.len().min(available);
         is_bunched.then(|| format!("{} ({})", partition.index, racks.join(", ")))
     });
@@ -89,7 +104,8 @@ fn in_sync(site: &Site, topic: &Topic, partitions: &Partitions, minimum: usize) 
     let replicas = partitions.iter().map(|(_, placement)| placement.replicas.len()).min()?;
     let setting = format!("topic {topic} has {replicas} replicas and {MIN_IN_SYNC}={minimum}");
     let set = |value: usize| site.tool.set(Entity::Topic(topic), MIN_IN_SYNC, value);
-    let short = partitions.iter().filter(|(_, it)| it.in_sync.len() < minimum.min(it.replicas.len()));
+    let short =
+        partitions.iter().filter(|(_, it)| it.in_sync.len() < minimum.min(it.replicas.len()));
     let short = some_of(short.map(|(partition, _)| partition.index));
     let (severity, check, harm, fix) = if !short.is_empty() {
         let harm = format!("partition {short} has fewer in sync, and refuses acks=all writes");
@@ -99,11 +115,25 @@ fn in_sync(site: &Site, topic: &Topic, partitions: &Partitions, minimum: usize) 
         (Warning, "min-insync-over-replicas", harm.into(), set((replicas - 1).max(1)))
     } else if minimum == replicas && replicas > 1 {
         let harm = "acks=all writes stop whenever one of their brokers restarts";
-        (Warning, "min-insync-no-spare", harm.into(), format!("add a replica, or: {}", set(replicas - 1)))
+        (
+            Warning,
+            "min-insync-no-spare",
+            harm.into(),
+            format!("add a replica, or: {}", set(replicas - 1)),
+        )
     } else if depends_on_one_rack(site, partitions, minimum) {
         let harm = "acks=all writes stop if the rack with most of them is lost";
-        (Warning, "min-insync-one-rack", harm.into(), "use a third rack, or as many replicas in each".into())
-    } else if minimum == 1 && replicas > 2 && site.topology().racks().len() > 1 && !topic.as_str().starts_with("__") {
+        (
+            Warning,
+            "min-insync-one-rack",
+            harm.into(),
+            "use a third rack, or as many replicas in each".into(),
+        )
+    } else if minimum == 1
+        && replicas > 2
+        && site.topology().racks().len() > 1
+        && !topic.as_str().starts_with("__")
+    {
         let harm = "a write may be acknowledged from one rack alone. It is no quicker for that, as \
                     acks=all waits for every in-sync replica";
         (Note, "min-insync-of-one", harm.into(), set(2))

@@ -20,11 +20,15 @@ const LEAST_CEILING: Rate = Rate::mb_per_second(1.0);
 const LARGEST_BATCH: Bytes = Bytes(512 << 10);
 
 pub fn check(facts: &Facts) -> impl Iterator<Item = Finding> {
-    let check = |it: Writer| chain!(throughput(&it), reordering(&it), lingering(&it, facts.objective));
+    let check =
+        |it: Writer| chain!(throughput(&it), reordering(&it), lingering(&it, facts.objective));
     facts.writers().flat_map(check)
 }
 
-fn settings(producer: &Producer, changes: impl IntoIterator<Item = (&'static str, String)>) -> String {
+fn settings(
+    producer: &Producer,
+    changes: impl IntoIterator<Item = (&'static str, String)>,
+) -> String {
     let lines = changes.into_iter().map(|(key, value)| format!("{}{key}={value}", producer.prefix));
     format!("set {}", lines.format(", "))
 }
@@ -44,7 +48,8 @@ fn throughput(&Writer { site, producer, trip, busiest }: &Writer) -> Option<Find
         producer.in_flight,
         ingest.unwrap_or_default()
     );
-    let batch = Bytes((needed * 4.0 * producer.pace(trip)).0.next_power_of_two()).min(LARGEST_BATCH);
+    let batch =
+        Bytes((needed * 4.0 * producer.pace(trip)).0.next_power_of_two()).min(LARGEST_BATCH);
     let overlaps = producer.in_flight < USUAL_IN_FLIGHT && producer.waits_for_all;
     let changes = chain!(
         (batch > producer.batch).then(|| ("batch.size", batch.0.to_string())),
@@ -62,8 +67,9 @@ fn throughput(&Writer { site, producer, trip, busiest }: &Writer) -> Option<Find
 
 fn reordering(&Writer { site, producer, .. }: &Writer) -> Option<Finding> {
     let Producer { name, in_flight, .. } = producer;
-    let evidence =
-        format!("{name}: with {in_flight} requests in flight and no idempotence, a retry reorders records");
+    let evidence = format!(
+        "{name}: with {in_flight} requests in flight and no idempotence, a retry reorders records"
+    );
     let changes = chain!(
         [("enable.idempotence", "true".into())],
         (!producer.waits_for_all).then(|| ("acks", "all".into())),

@@ -47,21 +47,28 @@ pub fn unknown_users(facts: &Facts) -> impl Iterator<Item = String> {
 
 fn legs(facts: &Facts) -> impl Iterator<Item = Leg<'_>> {
     facts.mirrors.iter().flat_map(move |mirror| {
-        [(QuotaKind::Fetch, &mirror.source), (QuotaKind::Produce, &mirror.target)].map(|(kind, at)| {
-            let (flow, mirrored) = (&mirror.definition.flow, facts.mirrored(mirror));
-            Leg { facts, mirror, flow, site: &facts.sites[at], kind, mirrored }
-        })
+        [(QuotaKind::Fetch, &mirror.source), (QuotaKind::Produce, &mirror.target)].map(
+            |(kind, at)| {
+                let (flow, mirrored) = (&mirror.definition.flow, facts.mirrored(mirror));
+                Leg { facts, mirror, flow, site: &facts.sites[at], kind, mirrored }
+            },
+        )
     })
 }
 
 impl Leg<'_> {
     fn check(&self) -> Vec<Finding> {
-        let in_force = self.client_ids().filter_map(|id| self.in_force(&id)).unique_by(QuotaEntity::to_string);
+        let in_force =
+            self.client_ids().filter_map(|id| self.in_force(&id)).unique_by(QuotaEntity::to_string);
         let of_quotas = in_force.flat_map(|entity| {
             let quota = self.site.quotas[&(entity.clone(), self.kind)];
             let target = &self.facts.sites[&self.mirror.target];
             let steered = is_signed(quota) && target.journal.governed.contains(&self.flow.scope());
-            let found = chain!(self.headroom(&entity, quota), self.stall(&entity, quota), self.shared(&entity));
+            let found = chain!(
+                self.headroom(&entity, quota),
+                self.stall(&entity, quota),
+                self.shared(&entity)
+            );
             found.filter(move |_| !steered)
         });
         of_quotas.chain(self.client_ids().flat_map(|id| self.shadowed(&id))).collect()
@@ -81,7 +88,8 @@ impl Leg<'_> {
     }
 
     fn is_shared(&self, entity: &QuotaEntity) -> bool {
-        entity.client_id.is_none() || matches!(self.flow.identity(self.kind).client_id, ClientId::Shared(_))
+        entity.client_id.is_none()
+            || matches!(self.flow.identity(self.kind).client_id, ClientId::Shared(_))
     }
 
     fn describe(&self, entity: &QuotaEntity) -> Limit {
@@ -125,12 +133,18 @@ impl Leg<'_> {
             self.describe(entity),
             self.flow.id
         );
-        Some(self.site.finding(severity, "quota-no-headroom", evidence, self.set(entity, need * (margin * 2.0))))
+        Some(self.site.finding(
+            severity,
+            "quota-no-headroom",
+            evidence,
+            self.set(entity, need * (margin * 2.0)),
+        ))
     }
 
     fn stall(&self, entity: &QuotaEntity, quota: u64) -> Option<Finding> {
         let topics = self.mirrored.iter().map(|(partition, _)| &partition.topic).dedup();
-        let sizes = topics.filter_map(|it| Some((self.site.topic_value::<u64>(it, TOPIC_MESSAGE_BYTES)?, it)));
+        let sizes = topics
+            .filter_map(|it| Some((self.site.topic_value::<u64>(it, TOPIC_MESSAGE_BYTES)?, it)));
         let (size, topic) = sizes.max().filter(|_| self.kind == QuotaKind::Fetch)?;
         let evidence = format!(
             "{} is {}, and topic {topic} admits batches of {size} bytes: one such would stall flow \
@@ -140,7 +154,8 @@ impl Leg<'_> {
             self.flow.id
         );
         let fix = self.set(entity, Rate::new(size as f64 / 5.0));
-        (size / WINDOW_SECONDS > quota).then(|| self.site.finding(Warning, "quota-under-batch", evidence, fix))
+        (size / WINDOW_SECONDS > quota)
+            .then(|| self.site.finding(Warning, "quota-under-batch", evidence, fix))
     }
 
     fn shared(&self, entity: &QuotaEntity) -> Option<Finding> {
@@ -150,11 +165,15 @@ impl Leg<'_> {
             let fix = format!("give each client its own: {}", self.set(&each, quota));
             ("all its tasks, its heartbeats and its offset commits", fix)
         } else if self.is_shared(entity) && self.tasks() > 1 {
-            ("all its tasks", "remove the producer's client.id, so that each task has its own".into())
+            (
+                "all its tasks",
+                "remove the producer's client.id, so that each task has its own".into(),
+            )
         } else {
             return None;
         };
-        let evidence = format!("in flow {}, {} is shared by {by}", self.flow.id, self.describe(entity));
+        let evidence =
+            format!("in flow {}, {} is shared by {by}", self.flow.id, self.describe(entity));
         Some(self.site.finding(Warning, "quota-shared", evidence, fix))
     }
 
@@ -166,7 +185,10 @@ impl Leg<'_> {
             let entity = QuotaEntity { user, client_id: client_id.clone() };
             self.site.quotas.get(&(entity.clone(), self.kind)).map(|quota| (entity, quota))
         })?;
-        let evidence = format!("{} has no effect, as the quota of {winner} comes first", self.describe(&loser));
+        let evidence = format!(
+            "{} has no effect, as the quota of {winner} comes first",
+            self.describe(&loser)
+        );
         let fix = self.set(&QuotaEntity { client_id, ..winner }, Rate::new(quota as f64));
         Some(self.site.finding(Warning, "quota-shadowed", evidence, fix))
     }
@@ -174,7 +196,9 @@ impl Leg<'_> {
     /// Whether someone who gave a quota to `id` may have meant this leg.
     fn resembles(&self, id: &str) -> bool {
         let ids = [&self.flow.producer, &self.flow.consumer].map(|identity| &identity.client_id);
-        let is_start = |of: &&ClientId| of.of_task(0).strip_prefix(id).is_some_and(|rest| rest.starts_with(['|', '-']));
+        let is_start = |of: &&ClientId| {
+            of.of_task(0).strip_prefix(id).is_some_and(|rest| rest.starts_with(['|', '-']))
+        };
         let lower = id.to_lowercase();
         let says = |words: [&str; 2]| words.iter().any(|word| lower.contains(word));
         (ids.iter().any(|of| of.includes(id) || is_start(of))

@@ -3,7 +3,10 @@
 use itertools::chain;
 
 use crate::doctor::{
-    facts::{Facts, Site, key::{LISTENER, REPORTERS}},
+    facts::{
+        Facts, Site,
+        key::{LISTENER, REPORTERS},
+    },
     finding::{Finding, Severity::*},
 };
 
@@ -18,7 +21,10 @@ pub fn check(site: &Site, facts: &Facts) -> Vec<Finding> {
         .or_else(|| topic(site, STRIMZI_CRUISE_CONTROL));
     let is_mirrored = facts.mirrors.iter().any(|it| [&it.source, &it.target].contains(&&site.id));
     chain!(
-        strimzi.as_ref().filter(|_| cruise_control.is_none()).map(|trace| topic_operator(site, trace)),
+        strimzi
+            .as_ref()
+            .filter(|_| cruise_control.is_none())
+            .map(|trace| topic_operator(site, trace)),
         strimzi.as_ref().filter(|_| is_mirrored).map(|trace| user_operator(site, trace)),
         cruise_control.map(|trace| own_throttle(site, &trace)),
     )
@@ -48,7 +54,8 @@ fn user_operator(site: &Site, trace: &str) -> Finding {
         "Strimzi runs this cluster ({trace}): its User Operator reverts a user's quotas that no \
          KafkaUser declares"
     );
-    let fix = "give MirrorMaker 2's KafkaUser no spec.quotas, so that flyball's go on client ids alone";
+    let fix =
+        "give MirrorMaker 2's KafkaUser no spec.quotas, so that flyball's go on client ids alone";
     site.finding(Note, "strimzi-user-operator", evidence, fix)
 }
 

@@ -36,7 +36,8 @@ struct Case(Facts);
 impl Case {
     fn healthy() -> Self {
         let tool = Tool::new(&Endpoint::plaintext("k:1").unwrap(), None);
-        let mut site = Site::new("c".into(), tool, Config::default().own_topics(), Layout::default());
+        let mut site =
+            Site::new("c".into(), tool, Config::default().own_topics(), Layout::default());
         let layout = &mut site.seen.layout.value;
         for id in (1..=3).map(BrokerId) {
             Arc::make_mut(&mut layout.topology).brokers.insert(id, Broker::default());
@@ -46,7 +47,8 @@ impl Case {
             site.round_trips.insert(id, Duration::from_millis(1));
             let replica = Replica { growth: Rate::mb_per_second(1.0), ..Replica::default() };
             let replicas = [(Partition::new("t", id.0 - 1), replica)].into();
-            site.seen.surveys.entry(id).or_default().value = Arc::new(Survey { replicas, ..Survey::default() });
+            site.seen.surveys.entry(id).or_default().value =
+                Arc::new(Survey { replicas, ..Survey::default() });
         }
         let facts = Facts { sites: [("c".into(), site)].into(), ..Facts::default() };
         Self(facts).topic("t", &[&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]]).apart(2)
@@ -72,19 +74,30 @@ impl Case {
     }
 
     fn placements(self, topic: &str, change: impl Fn(&mut Placement)) -> Self {
-        self.topology(|it| Arc::make_mut(it.topics.get_mut(topic).unwrap()).iter_mut().for_each(change))
+        self.topology(|it| {
+            Arc::make_mut(it.topics.get_mut(topic).unwrap()).iter_mut().for_each(change)
+        })
     }
 
     fn topic_set(self, topic: &str, key: &str, value: &str) -> Self {
-        self.with(|site| _ = site.topics.entry(topic.into()).or_default().insert(key.into(), value.into()))
+        self.with(|site| {
+            _ = site.topics.entry(topic.into()).or_default().insert(key.into(), value.into())
+        })
     }
 
     fn set(self, key: &str, value: &str) -> Self {
-        self.with(|site| site.brokers.values_mut().for_each(|it| _ = it.insert(key.into(), value.into())))
+        self.with(|site| {
+            site.brokers.values_mut().for_each(|it| _ = it.insert(key.into(), value.into()))
+        })
     }
 
     fn racks(self, racks: &[&str]) -> Self {
-        self.topology(|it| it.brokers.values_mut().zip(racks).for_each(|(broker, &rack)| broker.rack = Some(rack.into())))
+        self.topology(|it| {
+            it.brokers
+                .values_mut()
+                .zip(racks)
+                .for_each(|(broker, &rack)| broker.rack = Some(rack.into()))
+        })
     }
 
     fn throttle(self, write: Write) -> Self {
@@ -108,13 +121,20 @@ impl Case {
     fn moving(self) -> Self {
         let replicas = [1, 2, 3].map(BrokerId).into();
         let moving = Reassignment { replicas, adding: vec![BrokerId(3)], removing: Vec::new() };
-        self.with(|site| site.seen.layout.value.reassignments = Arc::new([(Partition::new("t", 0), moving)].into()))
+        self.with(|site| {
+            site.seen.layout.value.reassignments =
+                Arc::new([(Partition::new("t", 0), moving)].into())
+        })
     }
 
     /// Broker 1 waits this many milliseconds for broker 2.
     fn apart(self, millis: u64) -> Self {
-        let write = |follower, millis| (Lane { leader: BrokerId(1), follower }, Duration::from_millis(millis));
-        self.with(|site| site.writes = [write(None, 1), write(Some(BrokerId(2)), 1 + millis)].into())
+        let write = |follower, millis| {
+            (Lane { leader: BrokerId(1), follower }, Duration::from_millis(millis))
+        };
+        self.with(|site| {
+            site.writes = [write(None, 1), write(Some(BrokerId(2)), 1 + millis)].into()
+        })
     }
 
     fn objective(mut self, millis: u64) -> Self {
@@ -134,7 +154,12 @@ impl Case {
         std::fs::write(&file, [flow, settings].concat()).unwrap();
         let definition = Arc::new(mm2::load(file.path(), &Config::default()).unwrap().remove(0));
         let producer = Producer::of_mirror(&definition).unwrap();
-        self.0.mirrors.push(Mirror { definition, source: "c".into(), target: "c".into(), producer });
+        self.0.mirrors.push(Mirror {
+            definition,
+            source: "c".into(),
+            target: "c".into(),
+            producer,
+        });
         self
     }
 
@@ -238,7 +263,12 @@ fn sound_settings_raise_nothing() {
         case().racks(&["a", "b", "c"]).topic_set("t", MIN_IN_SYNC, "2").fetchers(2, 2),
         case().moving().list(Side::Leader, "0:1,0:2").rate(Gate::Leader, 9_000_000),
         case().list(Side::Leader, "").rate(Gate::Leader, i64::MAX as u64),
-        case().mirror("").quota("", CONSUMER, QuotaKind::Fetch, 9_000_000).quota("", "app", QuotaKind::Fetch, 5),
+        case().mirror("").quota("", CONSUMER, QuotaKind::Fetch, 9_000_000).quota(
+            "",
+            "app",
+            QuotaKind::Fetch,
+            5,
+        ),
         parked,
     ] {
         assert_eq!(examine(&facts), []);
@@ -255,7 +285,8 @@ fn strimzi_keeps_throttle_lists_when_it_runs_cruise_control() {
 
 #[test]
 fn a_name_stays_one_word_of_a_command_and_cannot_steer_a_terminal() {
-    let Case(facts) = Case::healthy().mirror("").quota("a'; rm x\x1b[2J", "mm2", QuotaKind::Fetch, 5);
+    let Case(facts) =
+        Case::healthy().mirror("").quota("a'; rm x\x1b[2J", "mm2", QuotaKind::Fetch, 5);
     let text = Report::new(&facts).to_string();
     assert!(text.contains(r"--entity-name 'a'\''; rm x") && !text.contains('\x1b'), "{text}");
 }
@@ -263,7 +294,8 @@ fn a_name_stays_one_word_of_a_command_and_cannot_steer_a_terminal() {
 #[test]
 fn the_manual_lists_every_check() {
     let rows = MANUAL.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` | "));
-    let listed: BTreeSet<_> = rows.map(|(name, _)| name).filter(|name| name.contains('-')).collect();
+    let listed: BTreeSet<_> =
+        rows.map(|(name, _)| name).filter(|name| name.contains('-')).collect();
     let tried = faults().into_iter().map(|(_, heading, _)| heading.rsplit(' ').next().unwrap());
     assert_eq!(listed, tried.chain(["broker-too-old", "strimzi-user-operator"]).collect());
 }

@@ -19,7 +19,8 @@ use crate::{
 const STANDSTILL: Rate = Rate::new(1000.0);
 
 pub fn check(site: &Site) -> Vec<Finding> {
-    chain!(unattended(site), forgotten_rates(site), forgotten_lists(site), under_ingest(site)).collect()
+    chain!(unattended(site), forgotten_rates(site), forgotten_lists(site), under_ingest(site))
+        .collect()
 }
 
 fn unattended(site: &Site) -> Option<Finding> {
@@ -79,7 +80,8 @@ fn forgotten_lists(site: &Site) -> impl Iterator<Item = Finding> {
             ReplicaList::All if moves.keys().any(|it| it.topic == *topic) => return None,
             ReplicaList::All => (BTreeSet::new(), "*".to_owned()),
             ReplicaList::Entries(entries) => {
-                let (needed, stale): (_, BTreeSet<_>) = entries.iter().partition(|it| is_moving(it.0));
+                let (needed, stale): (_, BTreeSet<_>) =
+                    entries.iter().partition(|it| is_moving(it.0));
                 stale.first()?;
                 (needed, some_of(stale.iter().map(|(index, broker)| format!("{index}:{broker}"))))
             }

@@ -71,7 +71,11 @@ pub async fn probe(
     }
 }
 
-pub(super) async fn request(connection: &mut Connection, lane: Lane, to: &[Partition]) -> kafka::Result<()> {
+pub(super) async fn request(
+    connection: &mut Connection,
+    lane: Lane,
+    to: &[Partition],
+) -> kafka::Result<()> {
     let batch = Batch::new([(None, Some("flyball".into()))], None)?;
     let batches = to.iter().map(|partition| (partition.clone(), batch.clone())).collect_vec();
     let acks = if lane.follower.is_some() { Acks::All } else { Acks::Leader };
