@@ -72,6 +72,12 @@ pub fn authorize(request: RequestBuilder, login: &Login) -> Result<RequestBuilde
     Ok(request.basic_auth(user, password))
 }
 
+/// Fails if a file or a variable that the login names cannot be used.
+pub fn try_login(login: &Login) -> Result<(), HttpError> {
+    let never_sent = client(login)?.get("http://localhost");
+    authorize(never_sent, login).map(drop)
+}
+
 /// Without any user, password, path or query.
 pub fn origin(url: &Url) -> String {
     url.origin().ascii_serialization()

@@ -41,13 +41,13 @@ struct OwnTopic<'a> {
 }
 
 fn topics<'a>(config: &'a Config, role: &Role) -> Vec<OwnTopic<'a>> {
-    let probe = OwnTopic {
+    let probe = config.probe.then(|| OwnTopic {
         name: &config.probe_topic,
         role: "flyball-probe",
         partitions: None,
         replicas: 2,
         configs: probe::TOPIC_CONFIGS.map(|(key, value)| (key, value.into())).into(),
-    };
+    });
     let state = role.keeps_state.then(|| OwnTopic {
         name: &config.state_topic,
         role: "flyball-state",
@@ -55,7 +55,7 @@ fn topics<'a>(config: &'a Config, role: &Role) -> Vec<OwnTopic<'a>> {
         replicas: state::MOST_REPLICAS,
         configs: state::topic_configs(state::MOST_REPLICAS),
     });
-    [probe].into_iter().chain(state).collect()
+    probe.into_iter().chain(state).collect()
 }
 
 impl OwnTopic<'_> {

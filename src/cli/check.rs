@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{Failure, SidecarFlags, plan, print};
 use crate::{
     access::{self, Format},
-    config::{Config, Definition, Patterns, Properties, TimeWindow},
+    config::{Config, Definition, Feed, GuardSettings, Patterns, Properties, TimeWindow},
     kafka::Endpoint,
     model::{Concern, Flow, Identity},
     report::{DEFAULT_ADDRESS, Table, printable},
@@ -50,6 +50,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         return print(plan::describe::assignments(&file.assignments).to_string().trim_end());
     }
     let config = args.flags.load()?;
+    config.try_feed_logins()?;
     let mut sections = vec![("Settings".to_owned(), settings(&config))];
     if let Some(client) = config.cluster()? {
         let mut table = properties(&client);
@@ -66,6 +67,10 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         };
         return print(roles.iter().map(grants).format("\n\n"));
     }
+    for (name, settings) in &config.guards {
+        let feed = &config.feeds[&settings.feed];
+        sections.push((printable(&format!("Guard {name}")), guard(settings, feed)));
+    }
     for (id, found) in &flows.found {
         sections.push((printable(&format!("Flow {id}")), flow(&found.definition)));
     }
@@ -78,7 +83,8 @@ fn settings(config: &Config) -> Table {
     };
     let mut table = Table::default();
     let mut row = |key: &str, value: String| _ = table.row(&[&"", &key, &value]);
-    row("latency", config.latency.map_or("derived from idle latency".into(), show_duration));
+    let unstated = if config.probe { "derived from idle latency" } else { "not measured" };
+    row("latency", config.latency.map_or(unstated.into(), show_duration));
     row("max-rate", config.max_rate.map_or("none".into(), |rate| rate.to_string()));
     for budget in &config.rack_budgets {
         row("rack-budget", format!("{} {}", budget.max_rate, budget.crossing()));
@@ -95,6 +101,7 @@ fn settings(config: &Config) -> Table {
     row("listen", config.listen.unwrap_or(DEFAULT_ADDRESS).to_string());
     row("log-format", config.log_format.to_string());
     row("state-topic", config.state_topic.to_string());
+    row("probe", config.probe.to_string());
     row("probe-topic", config.probe_topic.to_string());
     row("soak", show_duration(config.soak));
     row("give-up-after", show_duration(config.give_up_after));
@@ -102,6 +109,22 @@ fn settings(config: &Config) -> Table {
     for window in &config.time_windows {
         row("time-window", time_window(window));
     }
+    table
+}
+
+fn guard(settings: &GuardSettings, feed: &Feed) -> Table {
+    let GuardSettings { guard, measure, labels, broker_label, .. } = settings;
+    let mut table = Table::default();
+    let mut row = |key: &str, value: String| _ = table.row(&[&"", &key, &value]);
+    row("feed", format!("{}, every {}", feed.source, show_duration(feed.every)));
+    row("reads", measure.to_string());
+    labels.iter().for_each(|(name, patterns)| row("where", format!("{name} matches {patterns}")));
+    row("limit", format!("{} (a reading of {})", guard.limit, guard.limit.value));
+    let all = guard.brokers.is_empty();
+    row("brokers", if all { "all".into() } else { guard.brokers.iter().join(", ") });
+    broker_label.iter().for_each(|name| row("broker-label", name.clone()));
+    feed.cluster.iter().for_each(|id| row("cluster", id.to_string()));
+    row("lag", show_duration(guard.lag));
     table
 }
 

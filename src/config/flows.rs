@@ -96,9 +96,7 @@ fn margin<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> 
 
 /// The text is never quoted back, as it may hold a password.
 pub(super) fn urls<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Url>, D::Error> {
-    let parse = |text: String| {
-        let url = text.parse::<Url>().ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-        url.ok_or_else(|| D::Error::custom("expected a URL, such as http://connect-1:8083"))
-    };
+    let problem = || D::Error::custom("expected a URL, such as http://connect-1:8083");
+    let parse = |text: String| typed::http_url(&text).ok_or_else(problem);
     typed::list(input)?.into_iter().map(parse).collect()
 }

@@ -2,9 +2,12 @@
 
 pub mod connector;
 mod copying;
+mod feeds;
 pub mod file;
 mod flows;
+mod guards;
 mod login;
+mod measure;
 pub mod mm2;
 mod patterns;
 pub mod properties;
@@ -21,10 +24,13 @@ use std::{
 
 pub use connector::{Definition, Error as DefinitionError, Runtime};
 pub use copying::RackBudget;
+pub use feeds::{Feed, Source, UrlTemplate};
 use figment::Figment;
 pub use flows::{FlowSettings, LinkCapacity};
+pub use guards::GuardSettings;
 use itertools::Itertools;
 pub use login::Login;
+pub use measure::{Measure, Preset, Take};
 pub use patterns::Patterns;
 pub use properties::Properties;
 use serde::{Deserialize, Serialize};
@@ -67,6 +73,9 @@ pub struct Config {
     pub links: BTreeMap<String, LinkCapacity>,
     #[serde(deserialize_with = "typed::duration")]
     pub rpo: Option<Duration>,
+    pub feeds: BTreeMap<String, Feed>,
+    pub guards: BTreeMap<String, GuardSettings>,
+    pub probe: bool,
     pub include_groups: Patterns,
     pub exclude_groups: Patterns,
     /// `None` is the default address, or any free port when that is taken.
@@ -151,6 +160,9 @@ impl Default for Config {
             flows: BTreeMap::new(),
             links: BTreeMap::new(),
             rpo: None,
+            feeds: BTreeMap::new(),
+            guards: BTreeMap::new(),
+            probe: true,
             include_groups: Patterns::default(),
             exclude_groups: Patterns::default(),
             listen: None,
@@ -174,8 +186,10 @@ impl Config {
         anchor(&sources, "mm2-config", &mut config.mm2_config);
         anchor(&sources, "connect", config.connect.paths());
         anchor(&sources, "flows", config.flows.values_mut().flat_map(FlowSettings::paths));
+        anchor(&sources, "feeds", config.feeds.values_mut().flat_map(|feed| feed.login.paths()));
         config.check_flows()?;
         config.check_rack_budgets()?;
+        config.check_guards()?;
         if config.state_topic == config.probe_topic {
             return Err(Error::SameTopic(config.state_topic));
         }

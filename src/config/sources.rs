@@ -95,6 +95,10 @@ impl From<figment::Error> for Error {
             Kind::UnknownVariant(value, allowed) => {
                 format!("{value:?} is not allowed: expected {}", OneOf(allowed))
             }
+            // What was found in its place may be a URL with a password.
+            Kind::InvalidType(_, wanted) if wanted.starts_with("struct") || wanted == "a map" => {
+                "expected a table of settings, under a [heading]".into()
+            }
             other => other.to_string(),
         };
         Self::Setting { place, problem }

@@ -3,6 +3,7 @@
 use std::{fmt::Display, net::SocketAddr, ops::RangeInclusive, str::FromStr, time::Duration};
 
 use figment::value::Value;
+use reqwest::Url;
 use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::{
@@ -77,6 +78,10 @@ pub fn address<'de, D: Deserializer<'de>>(input: D) -> Result<Option<SocketAddr>
         Error::custom(format!("{text:?} is not IP:PORT, such as 127.0.0.1:9469 or 0.0.0.0:9469"))
     })?;
     Ok(Some(address))
+}
+
+pub fn http_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()))
 }
 
 pub fn topic<'de, D: Deserializer<'de>>(input: D) -> Result<Topic, D::Error> {

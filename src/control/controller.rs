@@ -155,7 +155,8 @@ impl Controller {
             let loads = loads(id, moves, &shared);
             let latency = policy.latency.into_iter().chain(self.peers.latency(id)).min();
             let loops = self.headroom.entry(id.clone()).or_default();
-            for (broker, headroom) in loops.tick(observation.now, cluster, &loads, latency) {
+            let policy = Policy { latency, ..policy.clone() };
+            for (broker, headroom) in loops.tick(observation.now, cluster, &loads, &policy) {
                 nodes.insert(Node { cluster: id.clone(), broker }, headroom);
             }
         }

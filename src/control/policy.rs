@@ -16,6 +16,7 @@ pub fn in_force(config: &Config, overrides: &[Override], wall: Timestamp) -> Pol
         max_rate: open().filter_map(|window| window.max_rate).chain(config.max_rate).min(),
         rack_budgets: config.rack_budgets.iter().map(|it| (it.crossing(), it.max_rate)).collect(),
         fetchers: config.fetcher_bound(),
+        guards_alone: !config.probe,
         park: config.park,
         hold_new_moves: open().any(|window| window.hold_new_moves),
         ..Policy::default()

@@ -94,6 +94,12 @@ impl Client {
         self.directory.known().brokers.keys().copied().collect()
     }
 
+    /// The host that each of them advertises.
+    pub fn hosts(&self) -> BTreeMap<BrokerId, String> {
+        let known = self.directory.known();
+        known.brokers.iter().map(|(&id, pool)| (id, pool.address.host.clone())).collect()
+    }
+
     /// A request that changes something is sent once at most. The reply's codes are not checked.
     pub async fn send<R: Request>(&self, route: Route, request: &R) -> Result<R::Response> {
         let anywhere = route == Route::Any || self.directory.forwards_to_controller();

@@ -9,8 +9,8 @@ use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BrokerId, ClusterId, Crossing, FetcherBound, FlowId, FlowReport, GroupId, Limit, Node,
-    Partition, PlanProgress, Reassignments, Scope, Side, Topic,
+    BrokerId, ClusterId, Crossing, FetcherBound, FlowId, FlowReport, GroupId, GuardId, GuardReport,
+    Limit, Node, Partition, PlanProgress, Reassignments, Scope, Side, Topic,
 };
 use crate::{
     state::Batch,
@@ -152,6 +152,7 @@ pub struct Headroom {
     pub ingest: Rate,
     pub terms: PidTerms,
     pub reason: Reason,
+    pub guards: BTreeMap<GuardId, GuardReport>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -212,6 +213,12 @@ pub enum Reason {
     External,
     #[display("no fresh signal: holding, then easing to a conservative rate")]
     Blind,
+    #[display("steering by guard {_0}")]
+    Guard(GuardId),
+    #[display("guard {_0} is over its limit even at the least rate: the cause is elsewhere")]
+    GuardExceeded(GuardId),
+    #[display("guard {_0} is blind: holding, then easing to a conservative rate")]
+    GuardBlind(GuardId),
     #[display("held back by broker {_0}")]
     Peer(BrokerId),
     #[display("at the operator's cap")]

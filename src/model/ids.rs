@@ -53,6 +53,10 @@ name!(
 );
 name!(Topic);
 name!(
+    /// What the operator calls a guard.
+    GuardId
+);
+name!(
     /// A consumer group.
     GroupId
 );

@@ -10,8 +10,8 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::{
-    BrokerId, ClusterId, FlowId, FlowObservation, GroupId, Limit, Order, Partition, Reassignments,
-    Settings, Side, Topology,
+    BrokerId, ClusterId, FlowId, FlowObservation, GroupId, GuardId, GuardObservation, Limit, Order,
+    Partition, Reassignments, Settings, Side, Topology,
 };
 use crate::units::{Bytes, Moment, Rate, Reading};
 
@@ -38,6 +38,7 @@ pub struct ClusterObservation {
     pub probes: BTreeMap<Lane, Vec<Timing>>,
     /// Live consumer groups only.
     pub groups: BTreeMap<GroupId, Reading<Arc<GroupLag>>>,
+    pub guards: BTreeMap<GuardId, GuardObservation>,
     /// The orders that failed since the last observation.
     pub refusals: Vec<Refusal>,
     /// Those that succeeded. The layout may not show them yet.

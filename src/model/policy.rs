@@ -10,6 +10,8 @@ use crate::units::Rate;
 pub struct Policy {
     /// The latency that 99% of live requests should stay under. Derived when not stated.
     pub latency: Option<Duration>,
+    /// Whether there is no probe, so that the guards are the objective.
+    pub guards_alone: bool,
     /// A cap on each broker's background traffic.
     pub max_rate: Option<Rate>,
     /// Tighter caps for single brokers of the cluster whose moves are governed.
@@ -24,4 +26,11 @@ pub struct Policy {
     pub hold_new_moves: bool,
     /// Keep every rate at its floor.
     pub paused: bool,
+}
+
+impl Policy {
+    /// Whether the operator has said what to protect.
+    pub fn has_objective(&self) -> bool {
+        self.latency.is_some() || self.guards_alone
+    }
 }

@@ -7,11 +7,17 @@ use jiff::Timestamp;
 use super::{Duty, Instance, Role, Status};
 use crate::{
     model::*,
-    units::{Bytes, Rate},
+    units::{Bytes, Rate, Unit},
 };
 
 pub fn status(reason: Reason) -> Status {
     let node = |broker| Node { cluster: "east".into(), broker: BrokerId(broker) };
+    let disk = GuardReport {
+        value: Some(0.6),
+        limit: 0.8,
+        unit: Unit::Ratio,
+        allowed: Some(Rate::mb_per_second(70.0)),
+    };
     let headroom = |reason| Headroom {
         objective: Objective { latency: Duration::from_millis(100), derived: false },
         latency: Some(Duration::from_millis(42)),
@@ -22,6 +28,7 @@ pub fn status(reason: Reason) -> Status {
         ingest: Rate::mb_per_second(1.0),
         terms: PidTerms { p: 0.1, i: 0.2, d: f64::NAN },
         reason,
+        guards: [("disk".into(), disk)].into(),
     };
     let pacing = Pacing {
         copying: 1,

@@ -16,6 +16,7 @@ pub fn render(status: &Status) -> String {
             let series =
                 Series::ALONE.with("cluster_id", &broker.cluster).with("broker", broker.broker);
             headroom(&series, broker);
+            super::guards::export(&series, &broker.guards);
         }
         for (id, flow) in &status.flows {
             flow.measure(&Series::ALONE.with("flow", id));

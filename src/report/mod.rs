@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod example;
 mod flows;
+mod guards;
 mod metrics;
 mod narrator;
 mod overview;

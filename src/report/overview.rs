@@ -145,6 +145,7 @@ mod tests {
             "1 42ms 100ms 50.0 MB/s 48.0 MB/s 1/1 +3 parked 960.0 MB \
              cut: consumer group a\u{fffd}\u{fffd}[2J is falling behind",
             "2 42ms 100ms 60.0 MB/s 48.0 MB/s - - nothing to pace",
+            "disk 1 60% 80% 70.0 MB/s",
             "1 of 4 moves done, 1 copying, 2 waiting",
             "alert: broker 3 does not answer",
         ] {

@@ -10,7 +10,8 @@ use super::FlowStatus;
 use super::PlanStatus;
 use crate::{
     model::{
-        BrokerId, ClusterId, Decision, FlowId, Headroom, Node, Override, Pacing, PidTerms, Scope,
+        BrokerId, ClusterId, Decision, FlowId, GuardId, GuardReport, Headroom, Node, Override,
+        Pacing, PidTerms, Scope,
     },
     units::{Bytes, Rate},
 };
@@ -82,6 +83,8 @@ pub struct BrokerStatus {
     pub ingest: Rate,
     pub terms: PidTerms,
     pub reason: Why,
+    #[serde(default)]
+    pub guards: BTreeMap<GuardId, GuardReport>,
 }
 
 /// A broker's [`Pacing`].
@@ -162,6 +165,7 @@ impl BrokerStatus {
             ingest: headroom.ingest,
             terms: PidTerms { p: finite(p), i: finite(i), d: finite(d) },
             reason: Why::of(&headroom.reason),
+            guards: headroom.guards.clone(),
         }
     }
 }

@@ -50,6 +50,8 @@ impl Overview {
             write!(f, "\nfrom {}:", printable(&status.instance.name))?;
         }
         write!(f, "\n{}", self.brokers(status))?;
+        let guards = super::guards::table(&status.brokers, |broker| self.name(broker));
+        guards.iter().try_for_each(|guards| write!(f, "\n{guards}"))?;
         status.plan.iter().try_for_each(|plan| write!(f, "\n{plan}"))?;
         super::flows::write(f, &status.flows)?;
         let mut alerts = status.instance.alerts.iter();

@@ -7,6 +7,7 @@ use tokio::{sync::Notify, task::JoinSet};
 use super::{
     board::{Board, Focus, NotLive, Sensor},
     groups::{self, GroupSensor},
+    guards::GuardSensor,
     layout, logs,
     probe::{self, Probing},
 };
@@ -22,6 +23,7 @@ use crate::{
 pub struct ClusterSensor {
     board: Board,
     groups: GroupSensor,
+    guards: GuardSensor,
     _tasks: JoinSet<()>,
 }
 
@@ -38,10 +40,14 @@ impl ClusterSensor {
         let mut tasks = JoinSet::new();
         tasks.spawn(layout::follow(client.clone(), board.clone(), config.pace_refills));
         tasks.spawn(logs::follow(client.clone(), board.clone()));
-        tasks.spawn(probe::run(client.clone(), board.clone(), probe_topic.clone(), probing));
+        if config.probe {
+            tasks.spawn(probe::run(client.clone(), board.clone(), probe_topic.clone(), probing));
+        }
+        let asked = client.clone();
+        let guards = GuardSensor::start(config, client.cluster_id(), move || asked.hosts());
         let config = config.clone();
         let groups = GroupSensor::start(client.clone(), move |group| config.watches_group(group));
-        Self { board, groups, _tasks: tasks }
+        Self { board, groups, guards, _tasks: tasks }
     }
 
     /// Everything known now, with the probe timings since the last call.
@@ -65,8 +71,13 @@ impl ClusterSensor {
             topology: layout.topology.clone(),
             ignored: focus.mirror_targets,
         });
-        let groups = self.groups.latest();
-        posts.reached.then(|| ClusterObservation { probes, groups, ..posts.observation.clone() })
+        let (groups, guards) = (self.groups.latest(), self.guards.latest());
+        posts.reached.then(|| ClusterObservation {
+            probes,
+            groups,
+            guards,
+            ..posts.observation.clone()
+        })
     }
 
     pub fn is_answering(&self) -> bool {
@@ -75,6 +86,6 @@ impl ClusterSensor {
     }
 
     pub fn troubles(&self) -> Vec<String> {
-        self.board.posts().troubles.values().cloned().collect()
+        self.board.posts().troubles.values().cloned().chain(self.guards.troubles()).collect()
     }
 }

@@ -4,6 +4,7 @@ mod board;
 mod cluster;
 mod exposition;
 pub mod groups;
+mod guards;
 mod layout;
 mod logs;
 pub mod meter;

@@ -89,7 +89,21 @@ impl Duties {
 
     pub fn troubles(&self) -> Vec<String> {
         let offices = self.offices().flat_map(Office::troubles);
-        self.links.iter().filter_map(Link::trouble).chain(offices).collect_vec()
+        self.links
+            .iter()
+            .filter_map(Link::trouble)
+            .chain(offices)
+            .chain(self.stray_feeds())
+            .collect_vec()
+    }
+
+    /// A misspelt cluster id would otherwise turn guards off without a word.
+    fn stray_feeds(&self) -> impl Iterator<Item = String> {
+        self.config.feeds.iter().filter_map(|(name, feed)| {
+            let id = feed.cluster.as_ref()?;
+            (self.all_reached() && !self.clients().contains_key(id))
+                .then(|| format!("feed {name} guards nothing: this instance has no cluster {id}"))
+        })
     }
 
     pub async fn resign(self, running: &Reassignments) {

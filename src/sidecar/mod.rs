@@ -75,6 +75,7 @@ impl Sidecar {
         preference: Preference,
     ) -> Result<Self, SetupError> {
         let moves = config.cluster()?.map(|_| config.endpoint()).transpose()?;
+        config.try_feed_logins()?;
         let mirrors = config.has_mirrors() && mandate == Mandate::Everything;
         let discovery = mirrors.then(|| Discovery::new(config)).transpose()?;
         if moves.is_none() && discovery.is_none() {

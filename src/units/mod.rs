@@ -4,8 +4,10 @@ mod bytes;
 mod moment;
 mod parse;
 mod rate;
+mod threshold;
 
 pub use bytes::Bytes;
 pub use moment::{Moment, Reading};
 pub use parse::{UnitError, parse_duration, show_duration};
 pub use rate::Rate;
+pub use threshold::{Threshold, Unit};

@@ -5,6 +5,7 @@ mod doctor;
 mod faults;
 mod fetchers;
 mod groups;
+mod guards;
 mod lab;
 mod mirrors;
 mod plans;

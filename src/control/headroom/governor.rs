@@ -229,6 +229,7 @@ impl Governor {
             ingest: signals.ingest,
             terms: allowance.map(|allowance| allowance.terms).unwrap_or_default(),
             reason,
+            guards: Default::default(),
         }
     }
 }

@@ -4,6 +4,7 @@ mod allowance;
 mod baseline;
 mod felt;
 mod governor;
+mod guards;
 mod lanes;
 
 use std::{
@@ -18,11 +19,12 @@ pub use self::{allowance::CONSERVATIVE, governor::Load};
 use self::{
     felt::Felt,
     governor::{Governor, Live, STALE, Signals},
+    guards::Guards,
     lanes::Witnesses,
 };
 use super::lag::LagWatch;
 use crate::{
-    model::{BrokerId, ClusterObservation, Headroom, Lane, Reason, Topology},
+    model::{BrokerId, ClusterObservation, Headroom, Lane, Policy, Reason, Topology},
     units::{Moment, Rate},
 };
 
@@ -35,6 +37,7 @@ const ISR_BRAKE: Duration = Duration::from_secs(5);
 pub struct ClusterHeadroom {
     lanes: BTreeMap<Lane, Felt>,
     governors: BTreeMap<BrokerId, Governor>,
+    guards: BTreeMap<BrokerId, Guards>,
     lag: LagWatch,
     topology: Arc<Topology>,
     /// When a partition of each broker last lost an in-sync replica.
@@ -47,7 +50,7 @@ impl ClusterHeadroom {
         now: Moment,
         cluster: &ClusterObservation,
         loads: &BTreeMap<BrokerId, Load>,
-        stated: Option<Duration>,
+        policy: &Policy,
     ) -> BTreeMap<BrokerId, Headroom> {
         self.record_probes(now, cluster);
         let mut brakes = self.brakes(now, cluster, !loads.is_empty());
@@ -60,18 +63,30 @@ impl ClusterHeadroom {
         let mut headroom = BTreeMap::new();
         for &broker in brokers.keys().merge(loads.keys()).dedup() {
             let lanes = touching.get(&broker).map_or(&[][..], Vec::as_slice);
+            let left_to_guards = policy.guards_alone
+                && cluster.guards.values().any(|observed| observed.guard.speaks_for(broker));
             let signals = Signals {
                 now,
-                stated,
+                stated: policy.latency,
                 witnesses: Witnesses::of(broker, now, lanes, &receiving),
-                live: liveness(now, cluster, broker),
+                live: match liveness(now, cluster, broker) {
+                    Live::Present if left_to_guards => Live::Absent,
+                    live => live,
+                },
                 ingest: cluster.surveys.get(&broker).map_or(Rate::ZERO, |read| read.value.ingest),
                 load: loads.get(&broker).copied(),
                 brake: brakes.remove(&broker),
             };
-            headroom.insert(broker, self.governors.entry(broker).or_default().tick(&signals));
+            let mut room = self.governors.entry(broker).or_default().tick(&signals);
+            if left_to_guards && room.reason == Reason::NoLiveTraffic {
+                room.reason = Reason::NotBinding;
+            }
+            let guards = self.guards.entry(broker).or_default();
+            guards.bound(now, broker, &cluster.guards, signals.load, &mut room);
+            headroom.insert(broker, room);
         }
         self.governors.retain(|broker, _| headroom.contains_key(broker));
+        self.guards.retain(|broker, _| headroom.contains_key(broker));
         headroom
     }
 

@@ -243,6 +243,7 @@ impl Pacer {
         self.yielding = tightest.is_some_and(|headroom| {
             use Reason::*;
             matches!(headroom.reason, Steering | Emergency | ConsumerLag(_) | IsrShrank | External)
+                || matches!(headroom.reason, Guard(_) | GuardExceeded(_))
         });
     }
 

@@ -80,7 +80,7 @@ impl Moves {
             (policy.paused.then_some(Rate::ZERO), Reason::Paused),
             (policy.max_rate, Reason::Capped),
             (policy.broker_max_rates.get(&broker).copied(), Reason::Capped),
-            (submitted.filter(|_| policy.latency.is_none()), Reason::SubmitterCap),
+            (submitted.filter(|_| !policy.has_objective()), Reason::SubmitterCap),
             (agenda.gentle.get(&broker).map(|&rate| rate + ingest), Reason::Gentle),
         ];
         let stated = ceilings.into_iter().filter_map(|(rate, reason)| Some((rate?, reason)));

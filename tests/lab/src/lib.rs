@@ -33,6 +33,7 @@
 //! | Break things | [`Cluster::kill`], [`Cluster::restart`], [`Cluster::pause`], [`Cluster::set_link`], [`Cluster::make_distant`] |
 //! | Read or change topics, configs, quotas and moves | the other methods of [`Cluster`] |
 //! | Make and judge live traffic | [`Cluster::produce`], [`Cluster::consume`], [`Latencies`] |
+//! | Export and collect the brokers' metrics | [`ClusterSpec::exporter`], [`Lab::prometheus`] |
 //! | Run MirrorMaker 2 or Connect | [`Lab::mirroring`], [`Lab::mirror_config`], [`Lab::start_mirror`], [`Lab::start_connect`] |
 //!
 //! Everything that [`Cluster`] reports comes from the referee, a Java program built on Kafka's own
@@ -54,6 +55,7 @@ mod mirroring;
 mod network;
 mod plan;
 mod process;
+mod prometheus;
 mod recorder;
 mod referee;
 mod rehearsal;
@@ -76,6 +78,7 @@ pub use mirroring::{Mirroring, Mode};
 pub use network::Link;
 pub use plan::{Plan, StockTool};
 pub use process::Process;
+pub use prometheus::Prometheus;
 pub use recorder::{Recorder, Recording, Sample};
 pub use rustix::process::Signal;
 pub use scene::Scene;

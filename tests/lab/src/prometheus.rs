@@ -1,0 +1,72 @@
+//! The brokers' jmx_exporter agents, and a Prometheus server that scrapes them.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::BrokerId;
+use crate::cache::cached;
+use crate::cluster::Cluster;
+use crate::http;
+use crate::java::{exporter_jar, files_in};
+use crate::lab::Lab;
+use crate::process::{Process, run};
+use crate::spec::ClusterSpec;
+
+const EXPORTER_PORT: u16 = 9404;
+
+/// Stops when dropped.
+pub struct Prometheus {
+    pub url: String,
+    _process: Process,
+}
+
+impl ClusterSpec {
+    /// Gives each broker an agent, which reads `rules` again whenever that file changes.
+    pub fn exporter(self, rules: &Path) -> Self {
+        let jar = exporter_jar();
+        self.jvm_option(&format!(
+            "-javaagent:{}={EXPORTER_PORT}:{}",
+            jar.display(),
+            rules.display()
+        ))
+    }
+}
+
+impl Cluster {
+    /// The `HOST:PORT` of a broker's [`ClusterSpec::exporter`].
+    pub fn exporter(&self, id: BrokerId) -> String {
+        format!("{}:{EXPORTER_PORT}", self.address(id))
+    }
+}
+
+impl Lab {
+    /// Scrapes the first cluster's exporters every two seconds.
+    pub fn prometheus(&self) -> Prometheus {
+        let kafka = self.cluster();
+        let targets = Vec::from_iter(kafka.broker_ids().into_iter().map(|id| kafka.exporter(id)));
+        let job = json!({ "job_name": "kafka", "static_configs": [{ "targets": targets }] });
+        let config = json!({ "global": { "scrape_interval": "2s" }, "scrape_configs": [job] });
+        let address = http::free_address(&self.sandbox);
+        let mut command = self.command(program());
+        command.arg("--config.file").arg(self.write("prometheus.yml", config.to_string()));
+        command.arg("--storage.tsdb.path").arg(self.dir().join("prometheus"));
+        let process = self.spawn("prometheus", command.args(["--web.listen-address", &address]));
+        process.wait_for_log("Server is ready");
+        Prometheus { url: format!("http://{address}"), _process: process }
+    }
+}
+
+/// The one on the path, or else Debian's. That is only unpacked, as installing it starts a server.
+fn program() -> PathBuf {
+    if Command::new("prometheus").arg("--version").output().is_ok() {
+        return "prometheus".into();
+    }
+    let folder = cached("prometheus", |folder| {
+        eprintln!("lab: fetching Prometheus with apt-get");
+        run(Command::new("apt-get").args(["download", "prometheus"]).current_dir(folder));
+        run(Command::new("dpkg").arg("--extract").args(files_in(folder)).arg(folder));
+    });
+    folder.join("usr/bin/prometheus")
+}
