@@ -64,5 +64,5 @@ pub fn checks(report: &Value) -> Vec<&str> {
 fn mend(kafka: &Cluster, fix: &str) {
     let (_, arguments) = fix.split_once("kafka-configs.sh --bootstrap-server ").unwrap();
     let arguments = arguments.split(' ').skip(1).map(|word| word.trim_matches('\''));
-    kafka.run_tool("kafka.admin.ConfigCommand", &arguments.collect_vec());
+    kafka.run_tool("org.apache.kafka.tools.ConfigCommand", &arguments.collect_vec());
 }

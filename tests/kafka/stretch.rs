@@ -36,13 +36,6 @@ fn a_distant_broker_copies_at_the_budget_between_racks() {
     });
 
     let report = doctor(&lab, &["--latency", "50ms"]);
-    eprintln!(
-        "{}",
-        lab.flyball(env!("CARGO_BIN_EXE_flyball"))
-            .args(["doctor", "--latency", "100ms", "--producer-config", "/dev/null"])
-            .on(kafka)
-            .succeed()
-    );
     assert_eq!(checks(&report), ["objective-out-of-reach", "cross-region"], "{report}");
     let far = &report["clusters"][0]["brokers"][1];
     let [trip, all] =
