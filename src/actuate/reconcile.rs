@@ -44,6 +44,7 @@ pub struct Claims {
     limits: BTreeMap<(ClusterId, Limit), Arc<LimitClaim>>,
     lists: BTreeMap<Topic, Arc<ListClaim>>,
     fetchers: BTreeMap<BrokerId, Arc<FetcherClaim>>,
+    view: View,
 }
 
 impl Claims {
@@ -57,6 +58,7 @@ impl Claims {
             limits: limits.map(|c| ((c.cluster.clone(), c.limit.clone()), c)).collect(),
             lists: lists.map(|claim| (claim.topic.clone(), claim)).collect(),
             fetchers: fetchers.map(|claim| (claim.broker, claim)).collect(),
+            view: view.clone(),
         })
     }
 
@@ -66,6 +68,12 @@ impl Claims {
 
     pub fn home(&self) -> &ClusterId {
         &self.home
+    }
+
+    /// Whether another scope claims this limit too, as when flows that shared a client id part.
+    fn is_contested(&self, name: &str) -> bool {
+        let mut others = self.view.scopes().filter(|scope| **scope != self.scope);
+        others.any(|scope| matches!(self.view.get::<LimitClaim>(scope, name), Ok(Some(_))))
     }
 
     /// Each claimed setting, in words.
@@ -155,7 +163,13 @@ impl Round {
                 }
                 return;
             }
-            None => claim.original,
+            None => {
+                // Its heir takes up the original and writes over it, so it would never be seen back.
+                if claims.is_contested(&name) {
+                    self.forget.delete::<LimitClaim>(&claims.scope, &name);
+                }
+                claim.original
+            }
         };
         if value != found {
             self.writes.push((cluster.clone(), Write::Limit(limit.clone(), value)));

@@ -73,6 +73,7 @@ fn halves(definition: &Definition) -> [Properties; 2] {
         let shown = SHOWN.iter().any(|end| key == end || key.ends_with(&format!(".{end}")));
         rest.insert(key.clone(), if shown { value } else { "(copy from the original)" }.into());
     }
+    rest.insert("name".into(), definition.connector_name().into());
     rest.insert("connector.class".into(), CLASS.into());
     if definition.runtime != Runtime::Connect {
         rest.extend(["key.converter", "value.converter"].map(|key| (key.into(), CONVERTER.into())));

@@ -12,8 +12,13 @@ use crate::{
     units::Bytes,
 };
 
+/// What dedicated mode calls each flow's connector.
+pub(super) const DEDICATED: &str = "MirrorSourceConnector";
 pub const HEARTBEATS: &str = "heartbeats";
-pub const DEFAULT_EXCLUDE: &str = r".*[\-\.]internal, .*\.replica, __.*";
+/// Kafka 4's. What earlier versions also listed, their replication policy leaves out anyway.
+pub const DEFAULT_EXCLUDE: &str = r"mm2.*\.internal, .*\.replica, __.*";
+/// The starts of the only settings that a client takes from its cluster's (`CLIENT_CONFIG_DEF`).
+pub(super) const CLIENT: [&str; 4] = ["bootstrap.servers", "security.protocol", "ssl.", "sasl."];
 
 /// Not `Debug`, as it holds credentials.
 #[derive(Clone)]
@@ -75,6 +80,16 @@ pub enum Error {
     Properties(#[from] properties::Error),
 }
 
+impl Runtime {
+    /// What the worker calls a connector. In dedicated mode `name` shows only in consumers' ids.
+    fn name<'a>(&self, connector: &'a Properties) -> &'a str {
+        match self {
+            Self::Dedicated { .. } => DEDICATED,
+            Self::Connect => connector.get("name").map_or("", String::as_str),
+        }
+    }
+}
+
 impl Definition {
     /// `worker` has what is known of the worker's own configuration.
     pub fn new(
@@ -107,7 +122,8 @@ impl Definition {
         let patterns = |list: &str| Patterns::new(list.split(',').map(str::trim)).ok();
         let excluded = text("topics.exclude", text("topics.blacklist", DEFAULT_EXCLUDE));
 
-        let consumer = layered(&connector, &["source.cluster.", "consumer.", "source.consumer."]);
+        let mut consumer = starting_with(&under(&connector, "source.cluster."), &CLIENT);
+        consumer.extend(layered(&connector, &["consumer.", "source.consumer."]));
         let producer = producer(&connector, worker);
         let size = |client, key, default| number(&id, client, key, default).map(Bytes);
         Ok(Self {
@@ -129,7 +145,7 @@ impl Definition {
                 dedicated: runtime != Runtime::Connect,
                 tasks_max: number(&id, &connector, "tasks.max", 1)?,
                 consumer: consumer_identity(&consumer, &pair, text("name", ""), &settings),
-                producer: producer_identity(&producer, text("name", ""), &settings),
+                producer: producer_identity(&producer, runtime.name(&connector), &settings),
                 fetch_only: fetch_only(&id, &connector, &producer, &runtime)?,
                 produce_size: RequestSize {
                     of_partition: size(&producer, "batch.size", 16 << 10)?,
@@ -151,7 +167,15 @@ impl Definition {
     }
 
     pub fn connector_name(&self) -> &str {
-        self.connector.get("name").map_or("", String::as_str)
+        self.runtime.name(&self.connector)
+    }
+
+    /// Whether its lag is read from the same topics of the same clusters.
+    pub fn is_measured_like(&self, other: &Self) -> bool {
+        (&self.source, &self.target, &self.runtime)
+            == (&other.source, &other.target, &other.runtime)
+            && (&self.syncs, self.syncs_at_target) == (&other.syncs, other.syncs_at_target)
+            && (&self.prefix, self.keeps_names) == (&other.prefix, other.keeps_names)
     }
 
     /// Heartbeats get a prefix under every policy, or they would go round for ever.
@@ -178,6 +202,11 @@ pub(super) fn under(properties: &Properties, prefix: &str) -> Properties {
         Some((key.strip_prefix(prefix)?.into(), value.trim().into()))
     };
     properties.iter().filter_map(entry).collect()
+}
+
+pub(super) fn starting_with(properties: &Properties, prefixes: &[&str]) -> Properties {
+    let wanted = properties.iter().filter(|(key, _)| prefixes.iter().any(|it| key.starts_with(it)));
+    wanted.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
 /// Later prefixes win.
@@ -228,8 +257,7 @@ fn is_transactional(worker: &Properties) -> bool {
 }
 
 fn producer(connector: &Properties, worker: &Properties) -> Properties {
-    let mut client = under(connector, "target.cluster.");
-    client.remove("client.id");
+    let mut client = starting_with(&under(connector, "target.cluster."), &CLIENT);
     client.extend(under(worker, "producer."));
     client.extend(under(connector, "producer.override."));
     if is_transactional(worker) {

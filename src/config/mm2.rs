@@ -6,11 +6,10 @@ use itertools::Itertools;
 
 use super::{
     Config, Properties,
-    connector::{Definition, Error, Runtime, under},
+    connector::{CLIENT, DEDICATED, Definition, Error, Runtime, starting_with, under},
     properties,
 };
 
-const CONNECTOR: &str = "MirrorSourceConnector";
 /// The connector settings that may stand at the top of the file, for every flow.
 const COMMON: [&str; 9] = [
     "tasks.max",
@@ -23,8 +22,6 @@ const COMMON: [&str; 9] = [
     "replication.factor",
     "refresh.topics",
 ];
-/// The client settings that may stand there, for every cluster.
-const CLIENT: [&str; 4] = ["bootstrap.servers", "security.protocol", "ssl.", "sasl."];
 
 /// The flows that the file enables.
 pub fn load(path: &Path, config: &Config) -> Result<Vec<Definition>, Error> {
@@ -33,8 +30,11 @@ pub fn load(path: &Path, config: &Config) -> Result<Vec<Definition>, Error> {
     let aliases = clusters.split(',').map(str::trim).filter(|alias| !alias.is_empty()).unique();
     let pairs = aliases.permutations(2).map(|pair| (pair[0], pair[1]));
     let is_enabled = |(source, target): &(&str, &str)| {
-        let enabled = file.get(&format!("{source}->{target}.enabled"));
-        enabled.is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        let flag = |key: &str| file.get(key).map(|value| value.eq_ignore_ascii_case("true"));
+        let own = |key: &str| flag(&format!("{source}->{target}.{key}"));
+        // A top-level `enabled` reaches only the pairs that are started for their heartbeats.
+        let beats = own("emit.heartbeats.enabled").or(flag("emit.heartbeats.enabled"));
+        own("enabled").unwrap_or(flag("enabled") == Some(true) && beats != Some(false))
     };
     let flows =
         pairs.filter(is_enabled).map(|(source, target)| flow(&file, source, target, config));
@@ -60,7 +60,7 @@ fn flow(
             )
         }));
     }
-    connector.insert("name".into(), CONNECTOR.into());
+    connector.insert("name".into(), file.get("name").map_or(DEDICATED, String::as_str).into());
     connector.extend(under(file, &format!("{id}.")));
 
     let mut worker = cluster(file, target);
@@ -80,11 +80,6 @@ fn cluster(file: &Properties, alias: &str) -> Properties {
     let mut settings = starting_with(file, &CLIENT);
     settings.extend(under(file, &format!("{alias}.")));
     settings
-}
-
-fn starting_with(file: &Properties, prefixes: &[&str]) -> Properties {
-    let wanted = file.iter().filter(|(key, _)| prefixes.iter().any(|it| key.starts_with(it)));
-    wanted.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
 #[cfg(test)]
@@ -175,6 +170,32 @@ mod tests {
         assert_eq!(found.flow.producer.client_id.of_task(3), "one");
         assert_eq!(found.flow.producer.user.as_deref(), Some("ANONYMOUS"));
         assert_eq!(found.flow.fetch_only, Some(FetchOnly::SharesIdWithHeartbeats));
+    }
+
+    #[test]
+    fn clients_take_only_addresses_and_logins_from_their_cluster() {
+        let stray =
+            "A.client.id=a\nB.client.id=b\nA.isolation.level=read_committed\nB.batch.size=1";
+        assert_eq!(only(stray).flow, only("").flow);
+        assert!(!only(stray).read_committed);
+    }
+
+    #[test]
+    fn a_name_changes_only_the_consumers_id() {
+        for line in ["name=dr", "A->B.name=dr"] {
+            let named = only(line);
+            assert_eq!(named.flow.consumer.client_id.of_task(0), "A->B|dr-0|replication-consumer");
+            assert_eq!(named.flow.producer, only("").flow.producer);
+            assert_eq!(named.connector_name(), DEDICATED);
+        }
+    }
+
+    #[test]
+    fn a_top_level_switch_enables_the_pairs_that_run() {
+        let switches = "enabled=true\nA->B.enabled=false\nA->C.emit.heartbeats.enabled=false";
+        let flows = try_flows(&format!("{CLUSTERS}{switches}")).unwrap();
+        let pairs = flows.iter().map(|flow| flow.pair.as_str()).collect_vec();
+        assert_eq!(pairs, ["B->A", "B->C", "C->A", "C->B"]);
     }
 
     #[test]

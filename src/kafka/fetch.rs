@@ -1,6 +1,6 @@
 //! Reads committed records.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use kafka_protocol::messages::{
     ApiKey, FetchRequest, FetchResponse,
@@ -18,6 +18,8 @@ use crate::model::{BrokerId, Partition};
 
 pub(super) const READ_UNCOMMITTED: i8 = 0;
 pub(super) const READ_COMMITTED: i8 = 1;
+/// Bytes for eight transaction markers.
+const GLANCE: i32 = 8 * 78;
 
 /// The offset to read next in each partition.
 pub(super) type Positions = BTreeMap<Partition, i64>;
@@ -44,6 +46,24 @@ impl Client {
         let reply = self.send(Route::Broker(leader), &request).await;
         let fetched = outcomes(&positions, reply).pop_first().expect("each partition has a result");
         fetched.1.map(|fetched| (fetched.records, fetched.next))
+    }
+
+    /// The offsets from each position on that hold no committed record, as far as a small read
+    /// shows. Partitions with none, and those that cannot be read, are left out.
+    pub async fn markers_at(
+        &self,
+        leader: BrokerId,
+        positions: BTreeMap<Partition, i64>,
+    ) -> Vec<(Partition, Range<i64>)> {
+        let in_all = i32::try_from(positions.len()).unwrap_or(i32::MAX).saturating_mul(GLANCE);
+        let request = request(&positions, Duration::ZERO, GLANCE).with_max_bytes(in_all);
+        let reply = self.send(Route::Broker(leader), &request).await;
+        let spans = outcomes(&positions, reply).into_iter().filter_map(|(partition, fetched)| {
+            let Fetched { records, next, .. } = fetched.ok()?;
+            let span = positions[&partition]..records.first().map_or(next, |first| first.offset);
+            (!span.is_empty()).then_some((partition, span))
+        });
+        spans.collect()
     }
 }
 

@@ -134,8 +134,8 @@ pub struct FlowProgress {
     pub rescue: Rate,
     /// A running total of the records that retention removed before they were mirrored.
     pub lost: u64,
-    /// When a heartbeat was last seen to reach the target.
-    pub heartbeat: Option<Moment>,
+    /// Present once two have been seen to reach the target.
+    pub heartbeat: Option<Heartbeat>,
     /// How far record timestamps are ahead of this machine's clock, in the topic where most.
     pub clock_skew: Option<SignedDuration>,
     /// The largest batch that a source topic admits.
@@ -144,6 +144,13 @@ pub struct FlowProgress {
     pub writes_hidden: bool,
     pub source: Shore,
     pub target: Shore,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Heartbeat {
+    pub last: Moment,
+    /// Since the one before.
+    pub interval: Duration,
 }
 
 /// One of a flow's two clusters.

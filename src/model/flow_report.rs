@@ -56,6 +56,8 @@ pub enum Diagnosis {
     HeldBack,
     #[display("limited by link budget")]
     LinkBudget,
+    #[display("its max-rate is under its ingest")]
+    Capped,
     #[display("consume leg slow")]
     ConsumeLegSlow,
     #[display("produce leg slow")]

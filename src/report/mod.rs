@@ -1,7 +1,7 @@
 //! Tells people and monitoring what was decided, and why.
 
 #[cfg(test)]
-mod example;
+pub(crate) mod example;
 mod flows;
 mod guards;
 mod metrics;

@@ -47,13 +47,22 @@ impl Duties {
     /// Stands for a scope, as soon as the cluster that keeps it has been reached.
     pub fn stand_for(&mut self, scope: Scope, home: &Endpoint, terms: impl FnOnce() -> Terms) {
         let Some(reached) = self.link(home, true).reached() else { return };
-        let home = reached.client.cluster_id().clone();
+        self.stand_in(scope, reached.client.cluster_id(), reached.store, terms);
+    }
+
+    pub fn stand_in(
+        &mut self,
+        scope: Scope,
+        home: &ClusterId,
+        store: Option<Store>,
+        terms: impl FnOnce() -> Terms,
+    ) {
         self.posts.entry(scope.clone()).or_insert_with(|| {
-            let store = reached.store.filter(|_| !self.config.dry_run);
+            let store = store.filter(|_| !self.config.dry_run);
             let (candidate, wake) = (self.candidate.clone(), self.wake.clone());
             let office = store
                 .map(|store| Office::open(store, home.clone(), scope, candidate, terms(), wake));
-            Post { home, office }
+            Post { home: home.clone(), office }
         });
     }
 

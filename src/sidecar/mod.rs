@@ -1,6 +1,7 @@
 //! The running instance: the loop that takes each tick from sensing to acting and reporting.
 
 mod duties;
+mod leftovers;
 mod link;
 mod office;
 mod senses;
@@ -16,7 +17,12 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use self::{duties::Duties, senses::Senses, tally::Tally};
+use self::{
+    duties::Duties,
+    leftovers::{Leftovers, Situation},
+    senses::Senses,
+    tally::Tally,
+};
 use crate::{
     actuate::{Instruction, TaskSetter},
     clock,
@@ -55,6 +61,7 @@ pub struct Sidecar {
     moves: Option<Endpoint>,
     flows: Option<watch::Receiver<Flows>>,
     duties: Duties,
+    leftovers: Leftovers,
     /// Whether an operator has told every instance to put everything back and only watch.
     released: bool,
     senses: Senses,
@@ -87,6 +94,7 @@ impl Sidecar {
         let (senses, controller) = begin(&config, mandate, false, &wake);
         Ok(Self {
             duties: Duties::new(config.clone(), candidate, wake.clone()),
+            leftovers: Leftovers::new(config.clone(), wake.clone()),
             flows: discovery.map(Discovery::spawn),
             released: false,
             decision: Decision::default(),
@@ -159,7 +167,7 @@ impl Sidecar {
             self.tally.watch_moves(cluster);
         }
         tracing::trace!(headroom = ?self.decision.headroom, pacing = ?self.decision.pacing, "decided");
-        self.instruct(viewed);
+        self.instruct(viewed, &views);
         self.set_tasks(&views);
         if let Some(reporter) = reporter {
             self.report(reporter, overrides, faults);
@@ -195,22 +203,26 @@ impl Sidecar {
         (views, overrides)
     }
 
-    fn instruct(&mut self, at: Moment) {
-        let clients = self.duties.clients();
+    fn instruct(&mut self, at: Moment, views: &BTreeMap<ClusterId, View>) {
+        let flows = &self.flows.as_ref().map(|flows| flows.borrow().clone()).unwrap_or_default();
+        let mut clients = self.duties.clients();
+        let (reached, now) = (clients.keys().cloned().collect(), jiff::Timestamp::now());
+        let situation = Situation { flows, released: self.released, reached, now };
+        self.leftovers.take_up(&mut self.duties, views, &situation);
+        clients.extend(self.leftovers.clients());
         for (scope, post) in &self.duties.posts {
             let Some(office) = &post.office else { continue };
-            let gone = matches!(scope, Scope::Flow(_))
-                && !self.flows.iter().any(|flows| {
-                    flows
-                        .borrow()
-                        .found
-                        .values()
-                        .any(|found| found.definition.flow.scope() == *scope)
-                });
-            let journal = self.decision.journal.remove(scope).unwrap_or_default();
-            let order = match self.released || gone {
-                true => Some((Desired::default(), state::Batch::default())),
-                false => self.decision.desired.remove(scope).map(|desired| (desired, journal)),
+            let gone = *scope != Scope::Moves && !flows.governs(scope);
+            // A quota that flows share would be too low for them all if one were left out.
+            let whole = flows.under(scope).all(|id| self.decision.flows.contains_key(id));
+            let mut journal = self.leftovers.take_journal(scope);
+            let order = if self.released {
+                Some((Desired::default(), state::Batch::default()))
+            } else if gone {
+                Some((Desired::default(), journal))
+            } else {
+                journal.merge(self.decision.journal.remove(scope).unwrap_or_default());
+                self.decision.desired.remove(scope).filter(|_| whole).zip(Some(journal))
             };
             let clients = clients.clone();
             office.instruct(order.map(|(desired, journal)| Instruction {
@@ -238,7 +250,8 @@ impl Sidecar {
     }
 
     fn report(&mut self, reporter: &mut Reporter, overrides: Vec<Override>, faults: Vec<String>) {
-        let duties = self.duties.posts.iter().map(|(scope, post)| {
+        let lasting = self.duties.posts.iter().filter(|(scope, _)| !self.leftovers.has(scope));
+        let duties = lasting.map(|(scope, post)| {
             let role = match post.decides() {
                 false => Role::Standby,
                 true if self.released || self.config.dry_run => Role::Watching,
@@ -249,6 +262,7 @@ impl Sidecar {
         let discovery = self.flows.iter().flat_map(|flows| flows.borrow().troubles.clone());
         let alerts = (faults.into_iter().chain(self.decision.faults.clone()))
             .chain(self.duties.troubles())
+            .chain(self.leftovers.troubles())
             .chain(self.senses.troubles())
             .chain(self.tasks.troubles())
             .chain(discovery);

@@ -10,8 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::duties::Duties;
 use crate::{
     clock,
-    config::Config,
-    kafka::Endpoint,
+    config::{Config, Definition},
     model::{ClusterId, Decision, FlowId, FlowObservation, Observation, Scope},
     sense::{
         ClusterSensor, Focus,
@@ -20,7 +19,6 @@ use crate::{
     },
 };
 
-#[derive(Debug)]
 pub struct Senses {
     config: Arc<Config>,
     probing: Probing,
@@ -29,9 +27,8 @@ pub struct Senses {
     flows: BTreeMap<FlowId, FlowSensor>,
 }
 
-#[derive(Debug)]
 struct FlowSensor {
-    ends: (Endpoint, Endpoint),
+    definition: Arc<Definition>,
     latest: watch::Receiver<Option<FlowObservation>>,
     _task: AbortOnDropHandle<()>,
 }
@@ -44,23 +41,21 @@ impl Senses {
     pub fn follow_flows(&mut self, duties: &mut Duties, discovered: &watch::Receiver<Flows>) {
         let mut earlier = std::mem::take(&mut self.flows);
         for (id, found) in discovered.borrow().found.clone() {
-            let ends = (found.definition.source.clone(), found.definition.target.clone());
-            let source = duties.link(&ends.0, false).reached();
-            let Some((source, target)) = source.zip(duties.link(&ends.1, true).reached()) else {
-                continue;
-            };
+            let definition = found.definition.clone();
+            let source = duties.link(&definition.source, false).reached();
+            let target = duties.link(&definition.target, true).reached();
+            let Some((source, target)) = source.zip(target) else { continue };
             if !duties.posts.get(&found.definition.flow.scope()).is_some_and(|post| post.decides())
             {
                 continue;
             }
-            let sensor =
-                earlier.remove(&id).filter(|sensor| sensor.ends == ends).unwrap_or_else(|| {
-                    let (publish, latest) = watch::channel(None);
-                    let clients = (source.client, target.client);
-                    let task =
-                        tokio::spawn(watch_flow(found, discovered.clone(), clients, publish));
-                    FlowSensor { ends, latest, _task: AbortOnDropHandle::new(task) }
-                });
+            let kept = earlier.remove(&id).filter(|it| it.definition.is_measured_like(&definition));
+            let sensor = kept.unwrap_or_else(|| {
+                let (publish, latest) = watch::channel(None);
+                let clients = (source.client, target.client);
+                let task = tokio::spawn(watch_flow(found, discovered.clone(), clients, publish));
+                FlowSensor { definition, latest, _task: AbortOnDropHandle::new(task) }
+            });
             self.flows.insert(id, sensor);
         }
     }

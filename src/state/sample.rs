@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     control::{
-        mirrors::{Boost, Peaks, RaisedTasks},
+        mirrors::{Boost, Origin, Peaks, RaisedTasks},
         peers::Usage,
     },
     model::Override,
@@ -55,6 +55,7 @@ fn every_kind_of_record_keeps_its_meaning() {
         kind::<Boost>(),
         kind::<RaisedTasks>(),
         kind::<Peaks>(),
+        kind::<Origin>(),
         kind::<Status>(),
         kind::<Usage>(),
     ];

@@ -103,6 +103,33 @@ fn everything_returns_whichever_writes_and_commits_are_lost() {
 }
 
 #[test]
+fn a_limit_passes_from_one_scope_to_another_with_its_original() {
+    let wanted = Desired { listings: [].into(), ..moving(Earlier::AsFound) };
+    let start = World::new(Some(77), None);
+    let mut world = start.clone();
+    world.settle(&wanted);
+    let first = world.claims();
+    let mut handover = Batch::default();
+    for ((cluster, limit), claim) in &first.limits {
+        let name = LimitClaim::name(cluster, limit);
+        handover.delete::<LimitClaim>(&Scope::Moves, &name);
+        handover.put(&Scope::Flow("first".into()), &name, &**claim);
+    }
+    world.view.apply(&handover);
+
+    // The heir has always written again by the time that the first scope looks.
+    let of_first = |view: &View| Claims::read(view, &Scope::Flow("first".into()), &home()).unwrap();
+    world.settle(&wanted);
+    let found = [(home(), world.settings.clone())].into();
+    let round = reconcile(&Desired::default(), &found, &of_first(&world.view));
+    round.writes.into_iter().for_each(|(_, write)| world.settings.apply(write));
+    world.view.apply(&round.forget);
+    world.settle(&wanted);
+    assert!(of_first(&world.view).is_empty());
+    assert_eq!(world.after_the_move(), start.settings);
+}
+
+#[test]
 fn a_submitters_throttle_ends_with_its_move() {
     let mut world = World::new(Some(5), Some("0:1"));
     world.settings.apply(Write::Limit(LEADER, Some(5)));

@@ -31,6 +31,8 @@ const OVERHEAD: f64 = 1.01;
 const DEADBAND: f64 = 0.03;
 /// A steady quota is lowered once it has been twice too high for this long.
 const LOWER_AFTER: Duration = Duration::from_secs(30);
+/// A window that is this full holds its client back.
+const FULL: f64 = 0.92;
 /// Blind, a paced quota holds for this long and then loses this share a second.
 const HOLD: Duration = Duration::from_secs(15);
 const EASE: f64 = 0.01;
@@ -59,8 +61,10 @@ pub struct Bucket {
     /// The steady value, and when it was last about right.
     steady: Option<Reading<Rate>>,
     floor: Rate,
-    /// Since when far more has passed than the value allows.
-    overrun_since: Option<Moment>,
+    /// Since when more has passed than the value allows, and how much passed then.
+    overrun: Option<Reading<Rate>>,
+    /// When it last held back a client that was behind.
+    pub pressed_at: Option<Moment>,
 }
 
 /// One broker's window.
@@ -114,6 +118,7 @@ impl Bucket {
 
     /// The value to publish, if any.
     pub fn settle(&mut self, now: Moment, claim: &Claim) -> Option<Rate> {
+        self.pressed_at = self.is_pressed(claim).then_some(now).or(self.pressed_at);
         let value = match claim.mode {
             Mode::Boosted => None,
             Mode::Blind => Some(self.eased(now, claim)),
@@ -129,8 +134,13 @@ impl Bucket {
             self.windows.values_mut().for_each(|window| window.shaper.forfeit());
         }
         self.published = value.map(|value| Reading { at: now, value });
-        let overrun = value.is_some_and(|value| self.busiest() > value * 1.5);
-        self.overrun_since = overrun.then(|| self.overrun_since.unwrap_or(now));
+        // Cuts stay just under what passes, so a small excess has to tell. A cut that bites has one
+        // too, but then less and less passes.
+        let passing = Reading { at: now, value: self.busiest() };
+        let lasting = self.overrun.filter(|began| passing.value > began.value * 0.8);
+        let seen = claim.mode != Mode::Blind;
+        let overrun = seen && value.is_some_and(|value| passing.value > value * 1.1);
+        self.overrun = overrun.then(|| lasting.unwrap_or(passing));
         value
     }
 
@@ -146,7 +156,13 @@ impl Bucket {
 
     /// Whether it has been overrun for longer than a window could explain.
     pub fn is_ignored(&self, now: Moment) -> bool {
-        self.overrun_since.is_some_and(|since| now.since(since) > WINDOW)
+        self.overrun.is_some_and(|began| now.since(began.at) > WINDOW * 3 / 2)
+    }
+
+    fn is_pressed(&self, claim: &Claim) -> bool {
+        let behind = claim.needs.values().filter(|need| need.lagging > 0);
+        let next = behind.map(|need| claim.request(need) / WINDOW).max();
+        next.zip(self.value()).is_some_and(|(next, value)| self.busiest() + next >= value * FULL)
     }
 
     fn busiest(&self) -> Rate {

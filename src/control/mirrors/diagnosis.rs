@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{
     bucket::{Bucket, BucketId},
-    pacer::{Mode, Pacer},
+    pacer::{Mode, Pacer, STALLED_AFTER},
 };
 use crate::{
     control::budget::Resource,
@@ -17,19 +17,21 @@ use crate::{
 const WORST_TOPICS: usize = 10;
 /// A loss is told for long enough to be seen after a night.
 const LOSS_TOLD: Duration = Duration::from_hours(24);
-/// Heartbeats are sent every second.
+/// Heartbeats have stopped once three are missing, and for at least this long.
 const HEARTBEATS_STOPPED: Duration = Duration::from_secs(15);
+/// A quota that held a flow back this lately may still be why it is slow.
+const PRESSED_LATELY: Duration = Duration::from_secs(10);
+/// From a window's emptying to the reading that shows the client going on.
+const RESUMING: Duration = Duration::from_secs(3);
 /// A cluster is the slow one when it answers this much later, and three times later, than the other.
 const SLOW_ANSWER: Duration = Duration::from_millis(10);
 /// Records that wait this long in the producer show that it is the slow leg.
 const SLOW_PRODUCER: Duration = Duration::from_secs(1);
 
+pub type Buckets = BTreeMap<BucketId, Bucket>;
+
 impl Pacer {
-    pub fn report(
-        &self,
-        buckets: &BTreeMap<BucketId, Bucket>,
-        sharer: Option<&Self>,
-    ) -> FlowReport {
+    pub fn report(&self, buckets: &Buckets, sharer: Option<&Self>) -> FlowReport {
         let policy = &self.flow().policy;
         let progress = self.gauge.progress();
         let fresh = progress.filter(|_| !self.is_blind());
@@ -41,7 +43,7 @@ impl Pacer {
         let quota = |(limit, bucket): &(Limit, &Bucket)| Some((limit.clone(), bucket.value()?));
         FlowReport {
             scope: self.flow().scope(),
-            diagnosis: self.diagnosis(),
+            diagnosis: self.diagnosis(buckets),
             concerns,
             priority: policy.priority,
             rpo: policy.rpo,
@@ -67,13 +69,31 @@ impl Pacer {
         }
     }
 
-    fn own<'a>(&self, buckets: &'a BTreeMap<BucketId, Bucket>) -> Vec<(Limit, &'a Bucket)> {
+    fn own<'a>(&self, buckets: &'a Buckets) -> Vec<(Limit, &'a Bucket)> {
         let clients = self.kinds().iter().cartesian_product(0..self.task_count());
         let found = clients.filter_map(|(&kind, task)| {
             let bucket = buckets.get(&self.bucket(kind, task))?;
             Some((Limit::Quota(self.entity(kind, task).entity, kind), bucket))
         });
         found.dedup_by(|one, next| one.0 == next.0).collect()
+    }
+
+    /// Whether something else than a quota holds it back. To fall short of the grant does not
+    /// show that: so does a flow whose quota is still on its way up.
+    pub fn is_slower_than_quota(&self, buckets: &Buckets) -> bool {
+        let is_pressed = |task| self.was_pressed(buckets, task, PRESSED_LATELY);
+        self.is_unbound() && !(0..self.task_count()).any(is_pressed)
+    }
+
+    /// A task that has burst through its window is silent until that empties, and has not stalled.
+    fn has_stalled_task(&self, buckets: &Buckets) -> bool {
+        let mut still = self.gauge.moved.iter().filter(|it| self.now.since(*it.1) >= STALLED_AFTER);
+        self.is_stalled() && still.any(|(&task, _)| !self.was_pressed(buckets, task, RESUMING))
+    }
+
+    fn was_pressed(&self, buckets: &Buckets, task: u32, within: Duration) -> bool {
+        let pressed_at = |&kind| buckets.get(&self.bucket(kind, task))?.pressed_at;
+        self.kinds().iter().filter_map(pressed_at).any(|at| self.now.since(at) <= within)
     }
 
     pub fn eta(&self) -> Option<Duration> {
@@ -84,13 +104,14 @@ impl Pacer {
 
     fn heartbeat_age(&self) -> Option<Duration> {
         let last = self.gauge.last.as_ref()?;
-        Some(last.at.since(last.value.heartbeat?))
+        Some(last.at.since(last.value.heartbeat?.last))
     }
 
     /// In a slow drain heartbeats wait their turn, but then other records show that it lives.
     fn heartbeats_stopped(&self) -> bool {
-        self.now.since(self.gauge.active_at) > HEARTBEATS_STOPPED
-            && self.heartbeat_age().is_some_and(|age| age > HEARTBEATS_STOPPED)
+        let Some(beat) = self.gauge.progress().and_then(|it| it.heartbeat) else { return false };
+        let patience = HEARTBEATS_STOPPED.max(beat.interval * 3);
+        self.now.since(self.gauge.active_at) > patience && self.heartbeat_age() > Some(patience)
     }
 
     fn failed_task(&self) -> Option<u32> {
@@ -101,23 +122,26 @@ impl Pacer {
         self.seen.tasks.contains(&TaskState::Running)
     }
 
-    fn diagnosis(&self) -> Diagnosis {
+    fn diagnosis(&self, buckets: &Buckets) -> Diagnosis {
+        let loses_ground = self.grant.rate < self.gauge.ingest && self.mode() != Mode::Boosted;
         if self.failed_task().is_some() {
             Diagnosis::TaskFailed
         } else if self.is_blind() {
             Diagnosis::Unknown
-        } else if self.is_stalled() || self.heartbeats_stopped() {
+        } else if self.has_stalled_task(buckets) || self.heartbeats_stopped() {
             Diagnosis::Stalled
         } else if self.behind_since.is_none() {
             Diagnosis::CaughtUp
         } else if !self.is_running() {
             Diagnosis::Stalled
-        } else if self.mode() == Mode::Loose {
+        } else if self.mode() == Mode::Loose && self.is_slower_than_quota(buckets) {
             self.slow_part()
         } else if matches!(self.grant.limited_by, Some(Resource::Link(_))) {
             Diagnosis::LinkBudget
-        } else if self.yielding {
+        } else if self.yielding || loses_ground && self.grant.limited_by.is_some() {
             Diagnosis::HeldBack
+        } else if loses_ground {
+            Diagnosis::Capped
         } else {
             Diagnosis::CatchingUp
         }

@@ -32,7 +32,7 @@ pub struct Gauge {
     /// When retention was last seen to overtake it.
     pub lost_at: Option<Moment>,
     /// When each task last mirrored something, or had nothing to mirror.
-    moved: BTreeMap<u32, Moment>,
+    pub moved: BTreeMap<u32, Moment>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -17,7 +17,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-pub use records::{Boost, Peaks, RaisedTasks};
+pub use records::{Boost, Origin, Peaks, RaisedTasks};
 use serde::{Deserialize, Serialize};
 
 use self::{
@@ -118,7 +118,7 @@ impl Mirrors {
                 claims.insert(id, (pacer.flow().scope(), claim.joined(shared)));
             }
             outcome.desired.entry(pacer.flow().scope()).or_default();
-            pacer.keep_records(&mut outcome);
+            pacer.keep_records(&self.buckets, &mut outcome);
         }
         self.buckets.retain(|id, _| claims.contains_key(id));
         for (id, (scope, claim)) in claims {

@@ -33,7 +33,7 @@ const OUTRUN: f64 = 1.1;
 /// A flow that delivers less than this share of its grant is held back by something else.
 const BINDING: f64 = 0.75;
 const UNBOUND_AFTER: Duration = Duration::from_secs(10);
-const STALLED_AFTER: Duration = Duration::from_secs(10);
+pub const STALLED_AFTER: Duration = Duration::from_secs(10);
 /// The gains, for an error in units of the grant, and the most that they may change it by.
 const KP: f64 = 0.2;
 const KI_PER_SECOND: f64 = 0.05;

@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, pacer::Pacer};
+use super::{Outcome, diagnosis::Buckets, pacer::Pacer};
 use crate::{
-    model::Flow,
-    state::{Fault, Record, View},
+    model::{Flow, FlowId, Scope},
+    state::{Batch, Fault, Record, View},
     units::Rate,
 };
 
@@ -29,6 +29,15 @@ pub struct RaisedTasks {
     pub to: u32,
 }
 
+/// What is needed to put a flow's quotas back once its definition is gone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The Connect that it was found in. `None` in dedicated mode.
+    pub connect: Option<String>,
+    /// Its source's servers, if they need neither TLS nor a login.
+    pub open_source: Option<String>,
+}
+
 /// The highest ingest on each of the last days, by days since the epoch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Peaks(BTreeMap<i64, Rate>);
@@ -39,6 +48,19 @@ impl RaisedTasks {
         let raised = view.get::<Self>(&flow.scope(), flow.id.as_str()).ok()??;
         (flow.tasks_max == raised.to).then_some(raised.from)
     }
+}
+
+impl Origin {
+    /// Deletes all that is kept of a flow but its claims.
+    pub fn forget(journal: &mut Batch, scope: &Scope, flow: &FlowId) {
+        let name = flow.as_str();
+        journal.delete::<Self>(scope, name).delete::<Peaks>(scope, name);
+        journal.delete::<Boost>(scope, name).delete::<RaisedTasks>(scope, name);
+    }
+}
+
+impl Record for Origin {
+    const KIND: &'static str = "origin";
 }
 
 impl Record for Boost {
@@ -108,7 +130,7 @@ impl Records {
 }
 
 impl Pacer {
-    pub fn keep_records(&self, outcome: &mut Outcome) {
+    pub fn keep_records(&self, buckets: &Buckets, outcome: &mut Outcome) {
         if !self.is_ready() {
             return;
         }
@@ -119,7 +141,7 @@ impl Pacer {
             journal.put(&scope, name, &self.records.peaks);
         }
         let Some(RaisedTasks { from, to }) = self.records.raised else {
-            if let Some(to) = self.more_tasks() {
+            if let Some(to) = self.more_tasks(buckets) {
                 journal.put(&scope, name, &RaisedTasks { from: flow.tasks_max, to });
             }
             return;
@@ -136,10 +158,12 @@ impl Pacer {
     }
 
     /// More tasks help only when the quota is not the limit, and cost a restart.
-    fn more_tasks(&self) -> Option<u32> {
+    fn more_tasks(&self, buckets: &Buckets) -> Option<u32> {
         let to = self.flow().policy.raise_tasks_to?.min(self.gauge.partitions);
         let is_long = self.eta().is_none_or(|eta| eta > self.time_left().unwrap_or(LONG_CATCH_UP));
-        let helps = !self.flow().dedicated && self.is_unbound() && to > self.flow().tasks_max;
+        let helps = !self.flow().dedicated
+            && self.is_slower_than_quota(buckets)
+            && to > self.flow().tasks_max;
         (is_long && helps).then_some(to)
     }
 }

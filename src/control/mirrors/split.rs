@@ -182,7 +182,9 @@ impl Pacer {
             let needs = [(None, need)].into();
             (self.bucket(kind, task), Claim { needs, ..self.claim(kind, task, mode) })
         };
-        (running..covered.min(self.gauge.partitions)).map(cover).collect()
+        // There are never more tasks than partitions, but a new topic brings both at once.
+        let possible = self.gauge.partitions.max(self.flow().tasks_max.min(TASKS_COVERED));
+        (running..covered.min(possible)).map(cover).collect()
     }
 
     fn claim(&self, kind: QuotaKind, task: u32, mode: Mode) -> Claim {

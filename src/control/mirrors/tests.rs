@@ -206,9 +206,25 @@ fn the_slow_part_of_a_flow_that_does_not_use_its_quota_is_named() {
 }
 
 #[test]
-fn an_idle_flow_whose_heartbeats_stop_has_stalled() {
-    let mut bench = Bench::with([Flow::example("A")]);
-    bench.progress().heartbeat = Some(Moment::default());
-    assert_eq!(report(&bench.run(10, 0, 0)).diagnosis, Diagnosis::CaughtUp);
-    assert_eq!(report(&bench.run(10, 0, 0)).diagnosis, Diagnosis::Stalled);
+fn an_idle_flow_has_stalled_once_several_heartbeats_are_missing() {
+    for (interval, patience) in [(1, 15), (60, 180)] {
+        let mut bench = Bench::with([Flow::example("A")]);
+        let interval = Duration::from_secs(interval);
+        bench.progress().heartbeat = Some(Heartbeat { last: Moment::default(), interval });
+        assert_eq!(report(&bench.run(patience, 0, 0)).diagnosis, Diagnosis::CaughtUp);
+        assert_eq!(report(&bench.run(1, 0, 0)).diagnosis, Diagnosis::Stalled);
+    }
+}
+
+#[test]
+fn a_flow_that_is_capped_under_its_ingest_is_not_said_to_catch_up() {
+    let max_rate = Rate::mb_per_second(1.0);
+    let mut bench = Bench::with([flow(FlowPolicy { max_rate, ..FlowPolicy::default() })]);
+    assert_eq!(report(&bench.run(30, 4, 1)).diagnosis, Diagnosis::Capped);
+}
+
+#[test]
+fn tasks_that_a_new_topic_would_start_are_covered() {
+    let outcome = Bench::with([Flow { tasks_max: 6, ..Flow::example("A") }]).run(30, 2, 2);
+    assert_eq!(["producer-5", "producer-6"].map(|id| wishes(&outcome, id).len()), [1, 0]);
 }

@@ -38,6 +38,11 @@ pub struct Security {
 }
 
 impl Security {
+    /// Whether it has neither TLS nor a login.
+    pub fn is_open(&self) -> bool {
+        self.tls.is_none() && self.sasl.is_none()
+    }
+
     /// Reads the key and trust stores too, but contacts nothing.
     pub(super) fn from_properties(properties: &Properties) -> Result<Self, EndpointError> {
         let options = Options::of_client(properties);

@@ -57,6 +57,11 @@ impl Connect {
         web::origin(&self.url)
     }
 
+    /// With its path, as one proxy can serve several.
+    pub fn location(&self) -> String {
+        self.address() + self.url.path()
+    }
+
     pub(super) async fn connectors(&self) -> Result<BTreeMap<String, Connector>, HttpError> {
         let mut url = self.path(&[]);
         url.set_query(Some("expand=info&expand=status"));

@@ -1,6 +1,10 @@
 //! Keeps the list of flows, from `mm2.properties` files and from Connect.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use itertools::Itertools;
@@ -14,19 +18,23 @@ use super::{
 use crate::{
     clock,
     config::{Config, Definition, DefinitionError, Properties, Runtime, mm2},
-    model::{FlowId, TaskState},
+    model::{ClientId, FetchOnly, FlowId, Scope, TaskState},
     units::Moment,
     web::{self, HttpError},
 };
 
 /// How often to read again what changes without a sign: files, and the partitions of tasks.
 const REREAD: Duration = Duration::from_secs(10);
+/// A worker that is starting lists no connectors at first, so one is deleted only after this long.
+const ABSENCE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Default)]
 pub struct Flows {
     pub found: BTreeMap<FlowId, Found>,
     /// What could not be read. Flows that were found before stay as they were.
     pub troubles: Vec<String>,
+    /// The mirror connectors of each Connect that has answered for long enough to be believed.
+    pub listed: BTreeMap<String, BTreeSet<FlowId>>,
 }
 
 #[derive(Clone)]
@@ -59,10 +67,18 @@ pub struct Discovery {
 /// One `--connect-url`.
 struct Worker {
     connect: Connect,
-    /// What each mirror connector was at the last reading, and what that meant.
-    known: BTreeMap<String, (Connector, Result<Found, String>)>,
+    known: BTreeMap<String, Known>,
     read: Moment,
+    /// When it last gave no answer, or else when it was first asked.
+    silent: Moment,
     trouble: Option<String>,
+}
+
+/// A mirror connector as it was last listed, and what that meant.
+struct Known {
+    connector: Connector,
+    listed: Moment,
+    meaning: Result<Found, String>,
 }
 
 impl Discovery {
@@ -74,6 +90,7 @@ impl Discovery {
                 connect,
                 known: BTreeMap::new(),
                 read: clock::now(),
+                silent: clock::now(),
                 trouble: None,
             })
         };
@@ -125,8 +142,12 @@ impl Discovery {
         // Several URLs may lead to one Connect cluster, so those that answer go first.
         for worker in self.workers.iter().sorted_by_key(|worker| worker.trouble.is_some()) {
             flows.troubles.extend(worker.trouble.clone());
-            for (_, meaning) in worker.known.values() {
-                match meaning.clone() {
+            if clock::now().since(worker.silent) >= ABSENCE {
+                let names = worker.known.keys().map(|name| name.as_str().into());
+                flows.listed.insert(worker.connect.location(), names.collect());
+            }
+            for known in worker.known.values() {
+                match known.meaning.clone() {
                     Ok(found) => flows.add(Found { trouble: worker.trouble.clone(), ..found }),
                     Err(trouble) => flows.troubles.push(trouble),
                 }
@@ -144,6 +165,16 @@ impl Discovery {
 }
 
 impl Flows {
+    /// The flows that are governed in a scope.
+    pub fn under(&self, scope: &Scope) -> impl Iterator<Item = &FlowId> {
+        let flows = self.found.values().map(|found| &found.definition.flow);
+        flows.filter(|flow| flow.scope() == *scope).map(|flow| &flow.id)
+    }
+
+    pub fn governs(&self, scope: &Scope) -> bool {
+        self.under(scope).next().is_some()
+    }
+
     fn has(&self, name: &str) -> bool {
         self.found.contains_key(name) || self.found.values().any(|it| it.definition.pair == name)
     }
@@ -177,22 +208,43 @@ impl Found {
         let (definition, http) = (Arc::new(definition), http.clone());
         Self { definition, connect, http, tasks: Arc::default(), trouble: None }
     }
+
+    /// With no producer quota, if it would throttle one of these heartbeat connectors too.
+    fn sparing(mut self, beating: &[Properties]) -> Self {
+        let Definition { flow, settings, .. } = Arc::make_mut(&mut self.definition);
+        let overrides = beating.iter().map(|config| config.get("producer.override.client.id"));
+        let mut ids = overrides.filter_map(|id| id.or(settings.producer_client_id.as_ref()));
+        if ids.any(|id| flow.producer.client_id == ClientId::Shared(id.trim().into())) {
+            flow.fetch_only.get_or_insert(FetchOnly::SharesIdWithHeartbeats);
+        }
+        self
+    }
 }
 
 impl Worker {
     async fn refresh(&mut self, config: &Config) {
         let error = self.try_refresh(config).await.err();
+        if error.is_some() {
+            self.silent = clock::now();
+        }
         let address = self.connect.address();
         self.trouble = error.map(|error| format!("cannot read Connect at {address}: {error}"));
     }
 
     async fn try_refresh(&mut self, config: &Config) -> Result<(), HttpError> {
         let mut connectors = self.connect.connectors().await?;
-        connectors.retain(|_, connector| is_mirror(&connector.info.config()));
-        self.known.retain(|name, _| connectors.contains_key(name));
+        let configs = connectors.values().map(|connector| connector.info.config());
+        let beating = configs.filter(|config| is_of(config, "MirrorHeartbeat")).collect_vec();
+        connectors.retain(|_, connector| is_of(&connector.info.config(), "MirrorSource"));
+        self.known.retain(|name, known| {
+            if connectors.contains_key(name) {
+                known.listed = clock::now();
+            }
+            clock::now().since(known.listed.max(self.silent)) < ABSENCE
+        });
         let due = clock::now().since(self.read) >= REREAD;
         for (name, connector) in connectors {
-            if !due && self.known.get(&name).is_some_and(|(known, _)| *known == connector) {
+            if !due && self.known.get(&name).is_some_and(|known| known.connector == connector) {
                 continue;
             }
             let state = |task| connector.status.tasks.iter().find(|status| status.id == task);
@@ -202,9 +254,9 @@ impl Worker {
                 partitions,
             });
             let tasks = Arc::new(tasks.collect());
-            let found =
-                self.define(&name, &connector, config).map(|found| Found { tasks, ..found });
-            self.known.insert(name, (connector, found));
+            let found = self.define(&name, &connector, config);
+            let meaning = found.map(|found| Found { tasks, ..found }.sparing(&beating));
+            self.known.insert(name, Known { connector, listed: clock::now(), meaning });
         }
         if due {
             self.read = clock::now();
@@ -223,9 +275,10 @@ impl Worker {
     }
 }
 
-fn is_mirror(config: &Properties) -> bool {
+/// Connect takes a class with or without its package, and its `Connector`.
+fn is_of(config: &Properties, kind: &str) -> bool {
     let class = config.get("connector.class").map_or("", |class| class.trim());
-    matches!(class.rsplit('.').next(), Some("MirrorSourceConnector" | "MirrorSource"))
+    class.trim_end_matches("Connector").rsplit('.').next() == Some(kind)
 }
 
 #[cfg(test)]
@@ -276,7 +329,7 @@ mod tests {
 
     #[tokio::test]
     async fn source_connectors_are_found_and_their_references_are_not_followed() {
-        let Flows { found, troubles } = discover("pw").await;
+        let Flows { found, troubles, .. } = discover("pw").await;
         assert_eq!(found.keys().map(FlowId::as_str).collect_vec(), ["a/b"]);
         let task = Task { state: TaskState::Failed, partitions: vec![Partition::new("t", 3)] };
         assert_eq!(*found["a/b"].tasks, [task]);

@@ -1,6 +1,11 @@
 //! Sums partitions into a flow's progress.
 
-use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+    time::Duration,
+};
 
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
@@ -9,7 +14,7 @@ use super::track::{Mark, Peek, Track};
 use crate::{
     config::{Definition, connector::HEARTBEATS},
     kafka::Configs,
-    model::{BrokerId, FlowProgress, Lag, Partition, Route, Strand, Topic},
+    model::{BrokerId, FlowProgress, Heartbeat, Lag, Partition, Route, Strand, Topic},
     units::{Bytes, Moment, Rate, Reading},
 };
 
@@ -17,6 +22,8 @@ use crate::{
 const SKEW_LASTS: Duration = Duration::from_secs(60);
 /// No rescue is planned over less than this.
 const LEAST_NOTICE: Duration = Duration::from_secs(10);
+/// Each of a partition's transactional producers can leave one.
+const MARKERS_IN_A_ROW: i64 = 8;
 
 /// What a source topic's configuration says of how long its records last, and how large they are.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,7 +50,8 @@ pub struct Ledger {
     totals: BTreeMap<Route, Strand>,
     skews: BTreeMap<Topic, Reading<SignedDuration>>,
     lost: u64,
-    heartbeat: Option<Moment>,
+    /// When the last two heartbeats reached the target.
+    beats: [Option<Moment>; 2],
 }
 
 impl TopicLimits {
@@ -92,7 +100,7 @@ impl Ledger {
                 self.lost += step.lost;
             }
             if partition.topic.as_str() == HEARTBEATS && step.written > Bytes::ZERO {
-                self.heartbeat = Some(mark.at);
+                self.beats = [self.beats[1], Some(mark.at)];
             }
             self.tracks.insert(partition, (route, track));
         }
@@ -134,6 +142,21 @@ impl Ledger {
             .interleave(skews)
     }
 
+    /// For each leader, where its partitions stand that may have only markers left.
+    pub fn tails(&self) -> HashMap<BrokerId, BTreeMap<Partition, i64>> {
+        let tails = self.tracks.iter().filter_map(|(partition, (route, track))| {
+            let is_short = |offset: &i64| track.mark.source.end - offset <= MARKERS_IN_A_ROW;
+            Some((route.from, (partition.clone(), track.wants_peek().filter(is_short)?)))
+        });
+        tails.into_grouping_map().collect()
+    }
+
+    pub fn note_empty(&mut self, partition: &Partition, empty: Range<i64>) {
+        if let Some((_, track)) = self.tracks.get_mut(partition) {
+            track.note(Peek { empty, timestamp: None });
+        }
+    }
+
     pub fn note(&mut self, errand: &Errand, peek: Peek, wall: Timestamp) {
         let Some((_, track)) = self.tracks.get_mut(&errand.partition) else { return };
         if !errand.for_skew {
@@ -146,10 +169,11 @@ impl Ledger {
 
     pub fn progress(&self, wall: Timestamp, definition: &Definition) -> FlowProgress {
         let critical = &definition.settings.critical_topics;
+        let beats = self.beats[0].zip(self.beats[1]);
         let mut progress = FlowProgress {
             strands: self.totals.clone(),
             lost: self.lost,
-            heartbeat: self.heartbeat,
+            heartbeat: beats.map(|(before, last)| Heartbeat { last, interval: last.since(before) }),
             clock_skew: self.skews.values().map(|skew| skew.value).max_by_key(|skew| skew.abs()),
             largest_batch: self
                 .limits

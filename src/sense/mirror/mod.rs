@@ -29,7 +29,8 @@ use crate::{config::Runtime, kafka::Client, model::FlowObservation};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
-/// Measures one flow until it is dropped. It has to be started anew if its endpoints change.
+/// Measures one flow until it is dropped. It has to be started anew if its clusters or their
+/// topics' names change.
 pub async fn watch_flow(
     mut found: Found,
     flows: watch::Receiver<Flows>,

@@ -94,6 +94,7 @@ impl Poller {
         let (at, wall) = (clock::now(), Timestamp::now());
         let marks = self.marks(definition, syncs, at).await?;
         self.ledger.record(marks, definition);
+        self.pass_markers().await;
         self.run_errands(wall).await;
         self.charted = Some(charted);
         let progress = FlowProgress {
@@ -187,6 +188,15 @@ impl Poller {
             )
         });
         Ok(marks.collect())
+    }
+
+    /// Thousands of partitions can fall idle behind a marker at once, so one request asks for all.
+    async fn pass_markers(&mut self) {
+        let asked = self.ledger.tails().into_iter();
+        let asked = asked.map(|(leader, tails)| self.source.client.markers_at(leader, tails));
+        for (partition, markers) in join_all(asked.collect_vec()).await.into_iter().flatten() {
+            self.ledger.note_empty(&partition, markers);
+        }
     }
 
     /// One that fails is asked for again at the next poll.

@@ -55,10 +55,10 @@ async fn scrape(found: Found, topics: Arc<BTreeSet<Topic>>) -> Outcome {
         web::body(found.http.get(url.clone())).map(move |page| page.map_err(refuse))
     });
     let pages = try_join_all(Vec::from_iter(pages)).await?.join(&b'\n');
-    read(&String::from_utf8_lossy(&pages), &found.definition.flow, &topics)
+    read(&String::from_utf8_lossy(&pages), &found.definition.flow, &found.definition.pair, &topics)
 }
 
-fn read(page: &str, flow: &Flow, topics: &BTreeSet<Topic>) -> Outcome {
+fn read(page: &str, flow: &Flow, pair: &str, topics: &BTreeSet<Topic>) -> Outcome {
     let samples = exposition::samples(page, |name| WANTED.iter().any(|end| name.ends_with(end)));
     let values = |name: &str, is_ours: &dyn Fn(&SeriesId) -> bool| {
         let ours = samples.iter().filter(|(id, _)| id.name.ends_with(name) && is_ours(id));
@@ -69,8 +69,13 @@ fn read(page: &str, flow: &Flow, topics: &BTreeSet<Topic>) -> Outcome {
             Ok(values)
         }
     };
+    // Flows that keep names can have the same topics. Older workers name only the target.
+    let (from, to) = pair.split_once("->").unwrap_or_default();
     let of_topic = |series: &SeriesId| {
+        let agrees = |label, alias| series.label(label).is_none_or(|named| named == alias);
         series.name.to_lowercase().contains("mirror")
+            && agrees("source", from)
+            && agrees("target", to)
             && series.label("topic").is_some_and(|topic| topics.contains(topic))
     };
     // NaN is what a worker says when it has had no sample lately.
@@ -100,8 +105,9 @@ mod tests {
     const PAGE: &str = r#"
 # TYPE kafka_connect_mirror_mirrorsourceconnector_byte_rate gauge
 kafka_connect_mirror_mirrorsourceconnector_byte_rate{partition="0",topic="A.t",} 1000.0
-kafka_connect_mirror_mirrorsourceconnector_byte_rate{partition="1",topic="A.t",} 5.0E2
+kafka_connect_mirror_mirrorsourceconnector_byte_rate{partition="1",source="A",target="B",topic="A.t",} 5.0E2
 kafka_connect_mirror_mirrorsourceconnector_byte_rate{partition="0",topic="C.t",} 7.0
+kafka_connect_mirror_mirrorsourceconnector_byte_rate{source="A",target="C",topic="A.t",} 8.0
 kafka_producer_topic_byte_rate{topic="A.t"} 9.0
 kafka_connect_mirror_mirrorsourceconnector_record_rate{topic="A.t"} 15.0
 kafka_connect_mirror_mirrorsourceconnector_record_age_ms_avg{topic="A.t"} NaN
@@ -112,7 +118,7 @@ kafka_consumer_fetch_manager_fetch_throttle_time_avg{clientId="\"A->B|3|consumer
 "#;
 
     fn metrics(page: &str) -> Outcome {
-        read(page, &Flow::example("A->B"), &["A.t".into()].into())
+        read(page, &Flow::example("A->B"), "A->B", &["A.t".into()].into())
     }
 
     #[test]

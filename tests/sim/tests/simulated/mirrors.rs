@@ -33,6 +33,8 @@ struct World {
     in_force: BTreeMap<(ClusterId, Limit), Wish>,
     writes: usize,
     reports: Vec<FlowReport>,
+    /// Whether a quota has ever been said not to bite.
+    was_ignored: bool,
 }
 
 fn mb(per_second: f64) -> Rate {
@@ -57,6 +59,7 @@ impl World {
             in_force: BTreeMap::new(),
             writes: 0,
             reports: Vec::new(),
+            was_ignored: false,
         }
     }
 
@@ -108,6 +111,8 @@ impl World {
         let outcome = self.mirrors.decide(&grants, &BTreeMap::new());
         outcome.journal.values().for_each(|batch| self.view.apply(batch));
         self.reports = outcome.reports.into_values().collect();
+        let mut concerns = self.reports.iter().flat_map(|report| &report.concerns);
+        self.was_ignored |= concerns.any(|concern| matches!(concern, Concern::QuotaIgnored(_)));
         self.enforce(outcome.desired.into_values().flat_map(|it| it.limits).collect());
     }
 
@@ -138,6 +143,7 @@ impl World {
 
     #[track_caller]
     fn assert_never_muted_for_long(&self) {
+        assert!(!self.was_ignored, "a quota that bites was said not to");
         for (mirror, ..) in &self.flows {
             let mute = mirror.longest_mute(&self.source, &self.target);
             assert!(mute < 5.0, "{} was muted for {mute} s", mirror.flow);
@@ -256,6 +262,36 @@ fn a_slow_target_is_not_answered_with_an_ever_larger_quota() {
 }
 
 #[test]
+fn a_flow_whose_quota_is_on_its_way_up_is_not_called_slow() {
+    for fetch_only in [None, Some(FetchOnly::DropsRecords)] {
+        let mut world = World::new(1, 200.0, 0.0);
+        world.flow("t", 4, 0.3, FlowPolicy::default()).fetch_only = fetch_only;
+        world.run(10);
+        world.outage(1800);
+        for second in 0..60 {
+            world.allowance = mb((0.5 * 1.12f64.powi(second)).min(12.0));
+            world.run(1);
+            let report = &world.reports[0];
+            assert!(
+                second < 3 || report.diagnosis == Diagnosis::CatchingUp,
+                "{second}: {report:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_target_that_turns_slow_is_named_within_half_a_minute() {
+    let mut world = World::new(1, 16.0, 1000.0);
+    world.flow("t", 4, 1.0, FlowPolicy::default());
+    world.run(30);
+    world.source.set_pace(world.flows[0].2, pace(6.0));
+    world.run(25);
+    let report = &world.reports[0];
+    assert_eq!(report.diagnosis, Diagnosis::TooFewTasks, "{report:?}");
+}
+
+#[test]
 fn a_deadline_within_the_rpo_is_met_without_haste() {
     let (rpo, catch_up_within) = (Duration::from_hours(1), Some(Duration::from_secs(400)));
     let mut world = World::new(1, 200.0, 20.0);
@@ -294,4 +330,15 @@ fn a_quota_that_matches_no_client_is_reported() {
     let FlowReport { concerns, quota_confirmed, .. } = &world.reports[0];
     assert!(concerns.iter().any(|it| matches!(it, Concern::QuotaIgnored(_))), "{concerns:?}");
     assert!(!quota_confirmed);
+}
+
+#[test]
+fn so_is_a_producer_quota_whose_flow_only_the_fetch_quota_holds() {
+    let mut world = World::new(1, 200.0, 4.0);
+    let flow = world.flow("t", 4, 1.0, FlowPolicy::default());
+    flow.producer.client_id = ClientId::PerTask { before: "nobody-".into(), after: String::new() };
+    world.run(10);
+    world.outage(900);
+    world.run(90);
+    assert!(world.was_ignored, "{:?}", world.reports[0]);
 }
