@@ -2,11 +2,15 @@
 
 use lab::MB;
 
-use crate::{stage::Stage, trial::Trial, window};
+use crate::{
+    stage::Stage,
+    trial::{SECOND, Trial},
+    window,
+};
 
 pub fn run() {
     println!("Warming up four brokers on 1 Gbit/s links, with 1,000 live records a second...");
-    let stage = Stage::start(100 * MB);
+    let stage = Stage::start(100 * MB, SECOND * 30);
 
     println!("Moving twelve 100 MB partitions to broker 4 with the stock tool...");
     let recorder = stage.record();

@@ -5,6 +5,7 @@
 
 mod adopt;
 mod demo;
+mod machine;
 mod mirrors;
 mod plans;
 mod stage;
@@ -17,7 +18,7 @@ use std::process::ExitCode;
 use itertools::Itertools;
 use lab::Mode::{Dedicated, Distributed};
 
-use self::{Scenario::*, stage::Stage};
+use self::{Scenario::*, machine::Theft, stage::Stage, trial::SECOND};
 
 enum Scenario {
     /// Runs on the standard cluster, which takes minutes to warm up and so is shared.
@@ -58,13 +59,17 @@ fn main() -> ExitCode {
     let mut stage = None;
     for (name, scenario) in chosen {
         println!("== {name}");
+        let theft = Theft::from_now();
         match scenario {
-            Staged(run) => run(stage.get_or_insert_with(|| Stage::start(400 * lab::MB))),
+            Staged(run) => {
+                run(stage.get_or_insert_with(|| Stage::start(400 * lab::MB, SECOND * 150)))
+            }
             Apart(run) => {
                 stage = None;
                 run();
             }
         }
+        println!("the machine's host withheld {:.1}% of its processor time", 100.0 * theft.share());
     }
     ExitCode::SUCCESS
 }

@@ -1,40 +1,44 @@
 //! The standard scene with twelve bulk partitions, warmed up until the machine is not what limits.
 
 use std::{
-    fs::File,
-    io::Write,
     ops::Deref,
-    process::Command,
     thread::sleep,
     time::{Duration, Instant, SystemTime},
 };
 
 use lab::{Lab, MB, PATIENCE, Plan, Scene};
 
-use crate::trial::{FLYBALL, SECOND};
+use crate::{
+    machine::Ballast,
+    trial::{FLYBALL, SECOND},
+};
 
 pub const PARTITIONS: usize = 12;
 pub const LIVE_RATE: f64 = 1000.0;
 const WARM_P99: Duration = Duration::from_millis(30);
-const LONGEST_WARM_UP: Duration = Duration::from_secs(150);
 
-pub struct Stage(Scene);
+pub struct Stage {
+    _ballast: Ballast,
+    scene: Scene,
+}
 
 impl Deref for Stage {
     type Target = Scene;
 
     fn deref(&self) -> &Scene {
-        &self.0
+        &self.scene
     }
 }
 
 impl Stage {
-    pub fn start(bytes_each: u64) -> Self {
+    pub fn start(bytes_each: u64, longest_warm_up: Duration) -> Self {
         // Without the optimising compiler, four brokers need two whole cores for the live load.
         let spec = Scene::cluster_spec().jvm_option("-XX:TieredStopAtLevel=4");
         let lab = Lab::start(spec.jvm_option("-XX:CompileThresholdScaling=0.5"));
-        let stage = Self(Scene::start_in(lab, PARTITIONS, bytes_each));
-        stage.warm_up(bytes_each * PARTITIONS as u64);
+        let scene = Scene::start_in(lab, PARTITIONS, bytes_each);
+        let ballast = Ballast::of(&scene.lab, bytes_each * PARTITIONS as u64 + 1000 * MB);
+        let stage = Self { _ballast: ballast, scene };
+        stage.warm_up(longest_warm_up);
         stage
     }
 
@@ -56,10 +60,8 @@ impl Stage {
     }
 
     /// Rehearses small governed moves, with pauses that leave the cores to the brokers' compilers.
-    fn warm_up(&self, bulk_bytes: u64) {
+    fn warm_up(&self, longest: Duration) {
         let (kafka, began) = (self.cluster(), Instant::now());
-        self.live.set_rate(LIVE_RATE / 4.0);
-        touch_memory(&self.lab, bulk_bytes + 1000 * MB);
         kafka.create_topic("rehearsal", &[[1], [2], [3]]);
         kafka.fill("rehearsal", 60 * MB);
         let flyball = self.lab.flyball(FLYBALL).args(["run", "--latency", "10s"]).on(kafka).start();
@@ -72,11 +74,11 @@ impl Stage {
             let resting = SystemTime::now();
             sleep(SECOND * 4);
             let p99 = self.live.latencies_since(resting).percentile(99.0);
-            if p99 < WARM_P99 || began.elapsed() > LONGEST_WARM_UP {
+            if p99 < WARM_P99 || began.elapsed() > longest {
                 break p99;
             }
             self.live.set_rate(LIVE_RATE / 10.0);
-            sleep(SECOND * 12);
+            sleep(SECOND * 6);
         };
         flyball.stop();
         println!(
@@ -84,16 +86,4 @@ impl Stage {
             began.elapsed()
         );
     }
-}
-
-/// A virtual machine can take milliseconds to get each fresh megabyte from its host, and hands
-/// back large free blocks. This touches memory for the copies, and frees all but scattered pages.
-fn touch_memory(lab: &Lab, bytes: u64) {
-    let path = lab.write("touched", "");
-    let mut block = vec![0; 256 << 10];
-    block[0] = 1;
-    let mut file = File::create(&path).expect("the lab's files are writable");
-    (0..bytes / block.len() as u64).for_each(|_| file.write_all(&block).expect("there is room"));
-    let freed = Command::new("fallocate").arg("--dig-holes").arg(path).status();
-    assert!(freed.is_ok_and(|status| status.success()), "the benchmarks need fallocate");
 }

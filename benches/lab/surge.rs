@@ -9,6 +9,7 @@ use lab::{ClusterSpec, Interval, Lab, Link, LoadSpec, MB, Plan, Recording, Scene
 
 use crate::{
     adopt::THROTTLE,
+    machine::Ballast,
     stage::{LIVE_RATE, Stage},
     trial::{self, OBJECTIVE, SECOND, Trial, megabytes},
 };
@@ -57,9 +58,9 @@ fn print_reaction(trial: &Trial, surge: Interval) -> f64 {
     let before = trial.copy.rate_during(surge.start - SECOND * 5..surge.start);
     let during = trial.live.during(surge.clone());
     let missed = during.requests().iter().find(|request| request.latency > OBJECTIVE);
-    let halved = first_second(&trial.copy, surge.clone(), |rate| rate <= before / 2.0);
+    let halved = first_span(&trial.copy, surge.clone(), SECOND, |rate| rate <= before / 2.0);
     let after = surge.end..trial.copy.interval().end;
-    let back = first_second(&trial.copy, after, |rate| rate >= before * 0.8);
+    let back = first_span(&trial.copy, after, SECOND, |rate| rate >= before * 0.8);
     println!(
         "  {:.1} MB/s before the surge and {:.1} during it, with {:.2}% over; from its start, the \
          first miss after {} and half the rate after {}; from its end, 80% of the rate after {}",
@@ -81,6 +82,7 @@ pub fn lagging_group() {
     kafka.create_topic("events", &[[1]]);
     kafka.create_topic("bulk", &[[1]; 3]);
     kafka.fill("bulk", 500 * MB);
+    let _ballast = Ballast::of(&lab, 1500 * MB);
     let _events = kafka.produce(LoadSpec::new("events", 400.0));
     let commit_ms = COMMIT_INTERVAL.as_millis().to_string();
     let settings = [("auto.commit.interval.ms", commit_ms.as_str()), ("fetch.max.bytes", "1")];
@@ -117,7 +119,8 @@ fn print_braking(label: &str, copy: &Recording, lags: &[(SystemTime, u64)]) {
         return println!("{label}: the group never fell behind");
     };
     let rate = copy.rate_during(behind - SECOND * 2..behind);
-    let halved = first_second(copy, behind..copy.interval().end, |now| now <= rate / 2.0);
+    // A full link also dips for a second now and then.
+    let halved = first_span(copy, behind..copy.interval().end, SECOND * 3, |now| now <= rate / 2.0);
     println!(
         "{label}: {:.1} MB/s when a commit first showed the group behind; half of that after {}, \
          or {} after the commit before it; lag reached {worst} records, and {} at the last commit",
@@ -128,15 +131,15 @@ fn print_braking(label: &str, copy: &Recording, lags: &[(SystemTime, u64)]) {
     );
 }
 
-/// The end of the first second within `interval` whose rate passes the test.
-fn first_second(
+/// The end of the first `span` within `interval` whose rate passes the test.
+fn first_span(
     copy: &Recording,
     interval: Interval,
+    span: Duration,
     test: impl Fn(f64) -> bool,
 ) -> Option<SystemTime> {
-    let ends = (0..).map(|step| interval.start + SECOND + STEP * step);
-    ends.take_while(|&end| end <= interval.end)
-        .find(|&end| test(copy.rate_during(end - SECOND..end)))
+    let ends = (0..).map(|step| interval.start + span + STEP * step);
+    ends.take_while(|&end| end <= interval.end).find(|&end| test(copy.rate_during(end - span..end)))
 }
 
 fn delay(from: SystemTime, to: Option<SystemTime>) -> String {

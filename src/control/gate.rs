@@ -15,8 +15,6 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use itertools::Itertools;
-
 use crate::units::{Bytes, Moment, Rate, Reading};
 
 /// Eleven one-second samples, and on average half of a twelfth (`SampledStat`).
@@ -25,6 +23,8 @@ pub const WINDOW: Duration = Duration::from_millis(11_500);
 const SAMPLE: Duration = Duration::from_secs(1);
 /// Unused allowance is kept this long: a fetcher with nothing else to do sleeps for a second.
 const CREDIT: Duration = Duration::from_millis(1250);
+/// Where live traffic would feel the burst, less of a pause is made up.
+const SMOOTH_CREDIT: Duration = Duration::from_millis(400);
 /// Overshoot is paid back up to this much, which is more than one fetch response. The rest is
 /// forgiven, but slowly: at once, any error in the model would feed on itself.
 const DEBT: Bytes = Bytes::mib(12);
@@ -33,7 +33,7 @@ const DEBT: Bytes = Bytes::mib(12);
 const TOLERANCE: (Duration, Bytes) = (Duration::from_millis(80), Bytes::mib(3));
 /// The burst that live traffic on the same fetcher thread does not notice: some time at the
 /// standing rate, or a few fetches.
-const BURST: (Duration, Bytes) = (Duration::from_millis(100), Bytes::mib(6));
+const BURST: (Duration, Bytes) = (Duration::from_millis(70), Bytes::mib(5));
 
 /// How a broker's window behaves after a pause.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,8 +53,6 @@ pub struct Shaper {
     earlier: Option<Rate>,
     bucket: Option<Bucket>,
     published: Option<Rate>,
-    /// The rates that were wanted during the window.
-    wanted: VecDeque<Reading<Rate>>,
     smooth: bool,
     ramping: bool,
 }
@@ -75,7 +73,6 @@ impl Shaper {
             earlier,
             bucket: None,
             published: None,
-            wanted: VecDeque::new(),
             smooth: false,
             ramping: false,
         }
@@ -125,11 +122,10 @@ impl Shaper {
     pub fn shape(&mut self, now: Moment, wanted: Rate, floor: Rate) -> Rate {
         let (ideal, window) = self.ideal(now, wanted);
         let slack = (wanted * TOLERANCE.0).max(TOLERANCE.1.min(wanted * SAMPLE)) / window;
-        let mean = self.mean_wanted(now, wanted, window);
         let standing = self.published.unwrap_or_default();
-        let (ideal, highest) = match self.smooth {
-            true => (ideal.min(mean), standing + (standing * BURST.0).max(BURST.1) / window),
-            false => (ideal, Rate::MAX),
+        let highest = match self.smooth {
+            true => standing + (standing * BURST.0).max(BURST.1) / window,
+            false => Rate::MAX,
         };
         self.ramping = ideal > highest;
         let tolerated = ideal.saturating_sub(slack).max(floor)..=ideal.max(floor) + slack;
@@ -138,21 +134,9 @@ impl Shaper {
     }
 
     /// Whether live traffic queues behind the transfer, so that bursts cost more than pauses. A
-    /// raise comes out at once, at line rate, so raises are then small and never make up a pause.
+    /// raise comes out at once, at line rate, so raises are then small.
     pub fn set_smooth(&mut self, smooth: bool) {
         self.smooth = smooth;
-    }
-
-    fn mean_wanted(&mut self, now: Moment, wanted: Rate, window: Duration) -> Rate {
-        self.wanted.push_back(Reading { at: now, value: wanted });
-        while self.wanted.front().is_some_and(|first| now.since(first.at) > window) {
-            self.wanted.pop_front();
-        }
-        let steps = self.wanted.iter().tuple_windows();
-        let total: Bytes = steps.map(|(from, to)| from.value * to.at.since(from.at)).sum();
-        let first = self.wanted[0];
-        let before = window.saturating_sub(now.since(first.at));
-        (total + self.earlier.unwrap_or(first.value) * before) / window
     }
 
     /// Whether the value has yet to climb to what the wanted rate needs.
@@ -168,7 +152,7 @@ impl Shaper {
         let step = self.bucket.map_or(Duration::ZERO, |bucket| now.since(bucket.at));
         let total = self.bucket.map_or(measured, |bucket| bucket.total + bucket.rate * step);
         let forgiven = measured.saturating_sub(total + DEBT) / WINDOW * step.min(WINDOW);
-        let total = (total + forgiven).min(measured + wanted * CREDIT);
+        let total = (total + forgiven).min(measured + wanted * self.credit());
         self.bucket = Some(Bucket { at: now, total, rate: wanted });
 
         let horizon = step.clamp(SAMPLE / 8, SAMPLE);
@@ -180,6 +164,10 @@ impl Shaper {
         let window = assumed + behind + unread + horizon;
         let before = self.earlier.unwrap_or_default() * assumed + self.bytes_in_last(behind);
         ((before + total + wanted * horizon).saturating_sub(last.value) / window, window)
+    }
+
+    fn credit(&self) -> Duration {
+        if self.smooth { SMOOTH_CREDIT } else { CREDIT }
     }
 
     fn measured_span(&self) -> Duration {

@@ -3,24 +3,22 @@
 use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
-use lab::{Flyball, Interval, Lab, Link, Load, LoadSpec, MB, Mirroring, Mode, wait_until};
-
-use super::{
-    RECORD_MB, Truth, finish, gauge, govern, is_traced, repeat, seconds, two_clusters, watch,
+use lab::{
+    ClusterSpec, Flyball, Interval, Lab, Link, Load, LoadSpec, MB, Mirroring, Mode, wait_until,
 };
+
+use super::{RECORD_MB, Truth, finish, gauge, govern, is_traced, repeat, seconds, watch};
 
 const OBJECTIVE: Duration = Duration::from_millis(100);
 const SETTINGS: &str = "latency = '100ms'";
-const LINK: Link = Link::Mbit(60);
-const LIVE_PER_SECOND: f64 = 300.0;
 const INGEST_PER_SECOND: f64 = 100.0;
-const PARTITIONS: u64 = 8;
+const PARTITIONS: u64 = 12;
 const OUTAGE_SECONDS: u64 = 120;
 
 struct Stage<'a> {
     lab: &'a Lab,
     mirroring: Mirroring<'a>,
-    live: Vec<Load>,
+    live: [Load; 2],
     truth: Truth<'a>,
     /// For each report of lag, how far it was from the truth of the 3 s before, and that truth.
     errors: Vec<(f64, f64)>,
@@ -28,7 +26,7 @@ struct Stage<'a> {
 
 /// MM2 starts for the first time, 80 MB behind.
 pub fn backlog() {
-    let lab = two_clusters(LINK);
+    let lab = clusters();
     let mut stage = Stage::set(&lab, Mode::Dedicated);
     lab.cluster().fill("events", 80 * MB / PARTITIONS);
     let _ingest = lab.cluster().produce(LoadSpec::new("events", INGEST_PER_SECOND));
@@ -43,7 +41,7 @@ pub fn backlog() {
 
 /// The worker is down for two minutes. Record timestamps are an hour slow.
 pub fn outage(mode: Mode) {
-    let lab = two_clusters(LINK);
+    let lab = clusters();
     let mut stage = Stage::set(&lab, mode);
     let spec = LoadSpec::new("events", INGEST_PER_SECOND).timestamp_offset_ms(-3_600_000);
     let ingest = lab.cluster().produce(spec);
@@ -77,21 +75,27 @@ pub fn outage(mode: Mode) {
     );
 }
 
+fn clusters() -> Lab {
+    let source = ClusterSpec::brokers(1).link(Link::Mbit(200));
+    let target = ClusterSpec::brokers(3).link(Link::Mbit(60));
+    Lab::builder().cluster(source).cluster(target).alone().start()
+}
+
 impl<'a> Stage<'a> {
     fn set(lab: &'a Lab, mode: Mode) -> Self {
         lab.cluster().create_topic("events", &[[1]; PARTITIONS as usize]);
-        let live = lab.clusters().iter().map(|cluster| {
-            cluster.create_topic("live", &[[1]; 4]);
-            cluster.produce(LoadSpec::new("live", LIVE_PER_SECOND))
-        });
-        let mirroring = lab.mirroring(mode, &[("topics", "events"), ("tasks.max", "4")]);
-        Self {
-            lab,
-            mirroring,
-            live: live.collect(),
-            truth: Truth::of(lab, "events"),
-            errors: Vec::new(),
-        }
+        let [source, target] = lab.clusters() else { unreachable!() };
+        source.create_topic("live", &[[1]; 4]);
+        target.create_topic("live", &[[1, 2, 3], [2, 3, 1], [3, 1, 2]].repeat(2));
+        let live = [(source, 100.0), (target, 300.0)]
+            .map(|(cluster, per_second)| cluster.produce(LoadSpec::new("live", per_second)));
+        let settings = [
+            ("topics", "events"),
+            ("replication.factor", "3"),
+            ("producer.override.batch.size", "65536"),
+        ];
+        let mirroring = lab.mirroring(mode, &settings);
+        Self { lab, mirroring, live, truth: Truth::of(lab, "events"), errors: Vec::new() }
     }
 
     /// Returns the true lag in seconds.

@@ -1,4 +1,4 @@
-//! Real MirrorMaker 2 between two clusters of one broker.
+//! Real MirrorMaker 2 between two real clusters.
 
 pub mod budget;
 pub mod drain;

@@ -9,8 +9,9 @@ use std::{collections::VecDeque, ops::RangeInclusive, time::Duration};
 
 use pid::Pid;
 
-use super::Load;
+use super::{Load, knee::Knee};
 use crate::{
+    control::gate::WINDOW,
     model::{PidTerms, Reason},
     units::Rate,
 };
@@ -21,7 +22,7 @@ const LEAST: Rate = Rate::mb_per_second(0.2);
 const NEAR_LEAST: f64 = 2.0;
 
 /// Change in the log of the rate for each unit of error; the integral gain is for each second.
-const GAINS: PidTerms = PidTerms { p: 0.003, i: 0.02, d: 0.001 };
+const GAINS: PidTerms = PidTerms { p: 0.003, i: 0.015, d: 0.001 };
 /// The worst error that the PID sees. Anything worse is for the emergency cut.
 const WORST_ERROR: f64 = -6.0;
 /// Errors this small move nothing.
@@ -29,20 +30,20 @@ const DEADBAND: f64 = 0.15;
 /// The most that the log of the rate falls in a step, and rises in a step of the fast start.
 const SLEW_DOWN: f64 = 0.2;
 const SLEW_UP: f64 = 0.5;
-/// The fast start slows down as the burn nears this share of the setpoint.
-const FAST_UNTIL: f64 = 1.0;
-/// It also slows down over this last share of the way to the objective.
-const WARY: f64 = 0.6;
+/// The fast start slows down as the burn nears the setpoint, and over this last share of the way to
+/// the objective.
+const WARY: f64 = 0.5;
 /// The fast start returns to this share of the knee at once. Beyond, it picks up as calm lasts.
 const NEAR_KNEE: f64 = 0.75;
-/// Up to this multiple of the knee, it runs at no more than this share of its speed.
-const FAR_FROM_KNEE: f64 = 1.5;
-const CAREFUL: f64 = 0.1;
-/// The calm steps after which it is back at full speed: at first, and after many cuts. Harm that
-/// shows late, as a full page cache does, would otherwise be done again and again.
-const CAUTION: RangeInclusive<f64> = 10.0..=300.0;
+/// The share of its rate on a thread of its own at which a copy goes on behind live partitions.
+const ONTO_SHARED: f64 = 0.5;
 /// The allowance leads what is really delivered by at most this factor.
 const LEAD: f64 = 1.7;
+/// What a rate differs by from the mean of the gate's window comes out in bursts, now or a window
+/// later. Short of a cut, one on a shared thread strays by no more than this share, or this rate.
+const STRAY: (f64, Rate) = (0.075, Rate::mb_per_second(5.0));
+/// The fast start may stray up to this many times further, as a rise that lasts does not echo.
+const BOLD_STRAY: f64 = 2.4;
 /// Under this rate, fetches are too far apart to tell from a step's bytes whether the limit binds.
 const SPARSE: Rate = Rate::mb_per_second(8.0);
 /// A transfer's first steps set no knee: creating replicas costs latency at any rate.
@@ -60,17 +61,14 @@ const PROOF: usize = 60;
 pub struct Allowance {
     pub rate: Rate,
     pub terms: PidTerms,
-    shared_thread: bool,
+    shared_thread: Option<bool>,
     least: Rate,
     pressing: Rate,
     pid: Pid<f64>,
     /// The position form's P and D at the last step.
     last: Option<(f64, f64)>,
-    /// Live plus background bytes when latency last suffered. It outlasts the transfer.
-    knee: Option<Rate>,
-    /// Steps since then.
-    calm: f64,
-    caution: f64,
+    /// It outlasts the transfer.
+    knee: Option<Knee>,
     steps_over: f64,
     mean_spent: f64,
     /// The live bytes that the rate was last fitted to.
@@ -89,14 +87,12 @@ impl Allowance {
             terms,
             pid,
             last: None,
-            shared_thread: false,
+            shared_thread: None,
             least: LEAST,
             pressing: Rate::ZERO,
             knee: None,
-            calm: 0.0,
             steps_over: 0.0,
             mean_spent: 0.0,
-            caution: CAUTION.start() / 2.0,
             ingest: None,
             delivered,
         }
@@ -110,17 +106,16 @@ impl Allowance {
         self.delivered.push_front(self.rate.min(self.recent()));
     }
 
-    /// What was safe so far may not be from now on.
-    pub fn restart_at(&mut self, rate: Rate) {
-        self.rate = self.rate.min(rate);
-        (self.knee, self.calm) = (Some(self.load(self.rate)), 0.0);
-    }
-
     /// Takes in a step's traffic. Live bytes that arrive push background bytes out at once.
     pub fn observe(&mut self, load: Load, ingest: Rate) {
-        // The knee of a shared thread says nothing of what the link and the disk can take.
-        if std::mem::replace(&mut self.shared_thread, load.shares_thread) && !load.shares_thread {
+        // A shared thread has one knee, and the link and the disk have another.
+        if self.shared_thread.replace(load.shares_thread) == Some(!load.shares_thread) {
             (self.knee, self.mean_spent) = (None, 0.0);
+            if load.shares_thread {
+                self.rate = self.rate.min((self.recent() * ONTO_SHARED).max(CONSERVATIVE));
+                self.delivered.clear();
+                return;
+            }
         }
         self.least = load.least.max(LEAST);
         self.rate = self.rate.max(self.least);
@@ -143,46 +138,46 @@ impl Allowance {
     /// burn does, and so slows the fast start in time.
     pub fn steer(&mut self, spent: f64, closeness: f64, elapsed: Duration) -> Reason {
         let change = self.pid_step(spent, elapsed);
-        self.caution = (self.caution * 0.995).max(CAUTION.start() / 2.0);
         if self.knee.is_some() {
             self.mean_spent += (spent.min(1.0 - WORST_ERROR) - self.mean_spent) * MEAN_WEIGHT;
         }
-        let over = spent > 1.0 + DEADBAND;
-        self.steps_over = if over { self.steps_over + 1.0 } else { 0.0 };
-        if over {
-            // Harm that lasts is likelier to be flyball's than harm that passes.
-            let change = change * self.steps_over;
-            self.note_knee(self.in_use());
-            self.rate = (self.in_use() * change.clamp(-SLEW_DOWN, 0.0).exp()).max(self.least);
+        if spent > 1.0 + DEADBAND {
+            self.back_off(change);
             return Reason::Steering;
         }
-        let eagerness = (1.0 - spent / FAST_UNTIL).max(0.0);
+        self.steps_over = 0.0;
+        let calm = (1.0 - spent).max(0.0);
+        self.knee.iter_mut().for_each(|knee| knee.pass(calm));
+        let eagerness = calm.min((1.0 - closeness) / WARY).max(0.0);
         let unspent = (1.0 - self.mean_spent.powi(2)).max(0.0);
-        self.calm += eagerness;
-        let eagerness = eagerness.min((1.0 - closeness) / WARY).max(0.0);
-        let fast = |confidence: f64| self.rate * (SLEW_UP * eagerness * confidence).exp();
-        let fast = self.knee.map_or(fast(1.0), |knee| {
-            let known = (knee * NEAR_KNEE).saturating_sub(self.load(Rate::ZERO));
-            let beyond = self.load(self.rate) / knee > FAR_FROM_KNEE;
-            let boldness = if beyond { 1.0 } else { CAREFUL };
-            let caution = self.caution.max(*CAUTION.start());
-            fast(1.0).min(known).max(fast((self.calm / caution).powi(3).min(unspent * boldness)))
-        });
+        let boldness = eagerness * self.knee.map_or(1.0, |knee| knee.confidence().min(unspent));
+        let faster = |share: f64| self.rate * (SLEW_UP * share).exp();
+        let knee = self.knee.map_or(Rate::ZERO, |knee| knee.load);
+        let known = (knee * NEAR_KNEE).saturating_sub(self.load(Rate::ZERO));
+        let fast = faster(eagerness).min(known).max(faster(boldness));
         let steered = self.rate * change.max(0.0).exp();
         let reason = if fast > steered * 1.05 { Reason::Starting } else { Reason::Steering };
-        if self.raise(fast.max(steered)) { reason } else { Reason::NotBinding }
+        if self.raise(fast.max(steered), boldness) { reason } else { Reason::NotBinding }
+    }
+
+    fn back_off(&mut self, change: f64) {
+        // Harm that lasts is likelier to be flyball's than harm that passes.
+        self.steps_over += 1.0;
+        self.note_knee(self.in_use());
+        let lowered = self.in_use() * (change * self.steps_over).clamp(-SLEW_DOWN, 0.0).exp();
+        self.rate = lowered.max(*self.even(0.0).start()).min(self.rate).max(self.least);
     }
 
     /// Raises the rate as fast as it is used, for a broker with no live traffic.
     pub fn open_up(&mut self) {
-        self.raise(self.rate * SLEW_UP.exp());
+        self.raise(self.rate * SLEW_UP.exp(), 1.0);
     }
 
     pub fn cut(&mut self) {
         // Repeated cuts say that the last seconds were not what did the harm.
-        let steps = (self.caution as usize / 2).clamp(1, self.delivered.len().max(1));
+        let steps = self.knee.map_or(1, Knee::suspect_steps).min(self.delivered.len()).max(1);
         self.note_knee(self.in_use().min(self.mean_of_last(steps) * 1.2));
-        self.caution = (self.caution * 2.0).min(*CAUTION.end());
+        self.knee.iter_mut().for_each(Knee::confirm);
         self.rate = (self.in_use() * CUT).max(self.least);
         self.last = None;
     }
@@ -207,19 +202,27 @@ impl Allowance {
     }
 
     fn note_knee(&mut self, background: Rate) {
-        // Harm that goes on after the rate has fallen says nothing more of where it began.
-        let fresh = self.knee.is_none() || self.calm > 1.0;
-        if fresh && (self.delivered.len() > OPENING || background > SPARSE * 2.0) {
-            (self.knee, self.calm) = (Some(self.load(background)), 0.0);
+        if self.delivered.len() > OPENING || background > SPARSE * 2.0 {
+            self.knee = Some(Knee::after(self.knee, self.load(background)));
         }
     }
 
     /// Returns whether the allowance is what binds. If not, raising it would only wind it up.
-    fn raise(&mut self, to: Rate) -> bool {
-        let ceiling = self.recent() * LEAD;
+    fn raise(&mut self, to: Rate, boldness: f64) -> bool {
+        let ceiling = (self.recent() * LEAD).min(*self.even(boldness).end());
         let binding = self.rate < ceiling;
         self.rate = to.min(ceiling).max(self.rate);
         binding
+    }
+
+    /// The rates that a gate can deliver without bursts that a shared thread would feel.
+    fn even(&self, boldness: f64) -> RangeInclusive<Rate> {
+        if self.shared_thread != Some(true) {
+            return Rate::ZERO..=Rate::MAX;
+        }
+        let mean = self.mean_of_last(self.delivered.len().clamp(1, WINDOW.as_secs() as usize));
+        let stray = (mean * STRAY.0).max(STRAY.1);
+        mean.saturating_sub(stray)..=mean + stray * (1.0 + BOLD_STRAY * boldness)
     }
 
     fn pid_step(&mut self, spent: f64, elapsed: Duration) -> f64 {

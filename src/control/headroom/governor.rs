@@ -59,8 +59,6 @@ pub struct Load {
     pub pressing: Rate,
     /// An allowance under this would slow nothing further.
     pub least: Rate,
-    /// Set while it pauses before a harder kind of traffic, which is to go on from this rate.
-    pub restart: Option<Rate>,
     /// Whether live partitions wait behind it on a fetcher thread.
     pub shares_thread: bool,
     /// Whether any of it flows into the broker.
@@ -131,10 +129,6 @@ impl Governor {
         let since_cut = self.cut.map_or(Duration::MAX, |cut| now.since(cut));
         let standing = self.reason();
         let allowance = self.allowance.as_mut().expect("set when the load began");
-        if let Some(rate) = load.restart {
-            allowance.restart_at(rate);
-            return Reason::Resting;
-        }
         allowance.observe(load, signals.ingest);
 
         let urgent = emergency.then_some(Reason::Emergency);

@@ -5,6 +5,7 @@ mod baseline;
 mod felt;
 mod governor;
 mod guards;
+mod knee;
 mod lanes;
 
 use std::{

@@ -46,6 +46,8 @@ use crate::{
 };
 
 const TICK: Duration = Duration::from_secs(1);
+/// A plan begins with one partition at a time, so its fetches are small.
+const OWN_START: Rate = Rate::mb_per_second(6.0);
 
 #[derive(Clone, Debug)]
 pub struct Moves {
@@ -158,14 +160,15 @@ impl Moves {
             .map(|room| room.allowed.min(room.delivered * 1.5))
             .max()
             .filter(|&rate| rate > CONSERVATIVE);
+        let in_force = station.adoption.as_ref().and_then(|adoption| adoption.in_force);
+        let own = traffic.unwindowed == 0 && traffic.parked == 0;
         Load {
             delivered: station.delivered(TICK).max(charged),
             pressing,
-            restart: station.restart(),
             shares_thread: traffic.shares_thread,
             least: traffic::LEAST_GAIN,
             inbound: traffic.receives(),
-            start: station.adoption.as_ref().and_then(|adoption| adoption.in_force).max(joining),
+            start: in_force.or(own.then_some(OWN_START)).max(joining),
         }
     }
 }

@@ -189,6 +189,7 @@ impl Moves {
                 allowed: pacing.get(&broker).map_or(headroom.allowance, |pacing| pacing.allowed),
                 delivered: station.map_or(Rate::ZERO, |station| station.delivered(TICK)),
                 calm: headroom.burn <= 1.0 || headroom.reason == Reason::External,
+                echoing: station.is_some_and(|station| station.echoing),
             };
             (broker, room)
         });
@@ -206,6 +207,9 @@ impl Moves {
         let at_floor = traffic.gates.iter().any(|(&gate, &ingest)| {
             ingest > Rate::ZERO && gate != Gate::Leader && grant.rate <= traffic.floor(gate)
         });
+        if self.stations[&broker].echoing && traffic.sources.is_empty() && traffic.shares_thread {
+            return Reason::Resting;
+        }
         let node = match &grant.limited_by {
             Some(Resource::Moves(capped)) => {
                 return match ceilings[capped].reason.clone() {

@@ -51,8 +51,9 @@ impl Parking {
         let was_released = std::mem::take(&mut self.released);
         let mut filled = BTreeMap::<BrokerId, f64>::new();
         let submitted = moves.iter_mut().filter(|moving| moving.stage == Stage::Copying);
+        // Shared threads go first: after a fast copy on a thread of its own, they would get its echo.
         for moving in submitted.sorted_by_key(|moving| {
-            (may_wait(moving), !was_released.contains(&moving.partition), moving.shares_thread)
+            (may_wait(moving), !was_released.contains(&moving.partition), !moving.shares_thread)
         }) {
             let place = place(moving, &room);
             // One that was released early stays so, even if the one before it then slows down.

@@ -16,8 +16,6 @@ const TAKING_HOLD: Duration = Duration::from_millis(600);
 const BACKSTOP: std::ops::Range<f64> = 1.5..8.0;
 /// Copies faster than this leave enough in the window to hurt when it comes back.
 const BURSTY: Rate = Rate::mb_per_second(30.0);
-/// The share of such a copy's rate at which one on a shared thread begins.
-const AFTER_REST: f64 = 0.6;
 /// The slack at a leader gate that has to pace, as the follower gates should bind first.
 const LEADER_SLACK: f64 = 1.25;
 
@@ -27,17 +25,14 @@ pub struct Station {
     backstop: Rate,
     /// Until then, bytes come in that the follower gate does not count.
     unthrottled_until: Moment,
-    shares_thread: bool,
-    rest: Option<Rest>,
+    /// Until then, bytes come in that the submitter's rate let through. To pay them back would
+    /// leave a gap in the window, and that would echo.
+    opening_until: Moment,
+    /// Whether the follower gate's window holds a plan's fast copy on a thread of its own.
+    pub echoing: bool,
     pub window: Window,
     /// Set while the broker takes part in a move.
     pub adoption: Option<Adoption>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Rest {
-    until: Moment,
-    then: Rate,
 }
 
 /// What was on the broker when its moves were first seen.
@@ -57,8 +52,8 @@ impl Station {
             shapers: Gate::ALL.map(|gate| (gate, Shaper::new(start(gate)))).into(),
             backstop: Rate::ZERO,
             unthrottled_until: Moment::default(),
-            shares_thread: true,
-            rest: None,
+            opening_until: Moment::default(),
+            echoing: false,
             window: Window::new(now),
             adoption: None,
         }
@@ -70,7 +65,7 @@ impl Station {
             _ if traffic.sources.is_empty() => {}
             None => self.unthrottled_until = now + TAKING_HOLD,
             Some(rate) if under_way => self.shaper(Gate::Follower).resume(rate),
-            Some(_) => {}
+            Some(_) => self.opening_until = now + TAKING_HOLD,
         }
         self.adoption = Some(adoption);
     }
@@ -105,24 +100,17 @@ impl Station {
     }
 
     pub fn is_ramping(&self) -> bool {
-        self.rest.is_some() || self.shapers[&Gate::Follower].is_ramping()
-    }
-
-    /// The rate to go on from, while the gate rests.
-    pub fn restart(&self) -> Option<Rate> {
-        self.rest.map(|rest| rest.then)
+        self.shapers[&Gate::Follower].is_ramping()
     }
 
     /// The value that lets `wanted` through a gate.
     pub fn value(&mut self, now: Moment, gate: Gate, wanted: Rate, traffic: &Traffic) -> Rate {
         let floor = traffic.floor(gate);
-        if gate == Gate::Follower && traffic.sources.is_empty() {
-            self.shaper(gate).forfeit();
-        }
-        if gate == Gate::Follower && self.is_resting(now, traffic) {
-            return floor;
+        if gate == Gate::Follower {
+            self.prepare_follower_gate(now, traffic);
         }
         match gate {
+            Gate::Follower if self.echoing && traffic.sources.is_empty() => floor,
             // Follower gates alone cannot keep several destinations from ganging up on a source.
             Gate::Leader if traffic.fan_out() > 1 => {
                 self.shaper(gate).shape(now, wanted * LEADER_SLACK, floor)
@@ -139,22 +127,17 @@ impl Station {
         }
     }
 
-    /// A fast copy on a thread of its own leaves seconds in the window that would come back as
-    /// bursts. Before a copy that live partitions wait behind, the window is left to empty.
-    fn is_resting(&mut self, now: Moment, traffic: &Traffic) -> bool {
-        let was_shared = std::mem::replace(&mut self.shares_thread, traffic.shares_thread);
-        let delivered = self.shaper(Gate::Follower).delivered(WINDOW);
-        if traffic.shares_thread && !was_shared && delivered > BURSTY && !traffic.is_written() {
-            self.rest = Some(Rest { until: now + WINDOW, then: delivered * AFTER_REST });
+    fn prepare_follower_gate(&mut self, now: Moment, traffic: &Traffic) {
+        if traffic.sources.is_empty() || now < self.opening_until {
+            self.shaper(Gate::Follower).forfeit();
         }
-        self.rest.take_if(|rest| now >= rest.until);
-        if self.rest.is_some() {
-            // A gate that is asked all the while keeps its window at full length.
-            *self.shaper(Gate::Follower) = Shaper::new(Start::Short);
-            self.shaper(Gate::Follower).resume(Rate::ZERO);
+        let mean = self.received(WINDOW);
+        if traffic.sources.is_empty() {
+            self.echoing &= mean > Rate::ZERO;
+        } else {
+            self.echoing = mean > BURSTY && !traffic.shares_thread && traffic.unwindowed == 0;
         }
         self.shaper(Gate::Follower).set_smooth(traffic.shares_thread);
-        self.rest.is_some()
     }
 
     fn shaper(&mut self, gate: Gate) -> &mut Shaper {

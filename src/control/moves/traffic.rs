@@ -66,11 +66,6 @@ impl Traffic {
         self.gates.contains_key(&Gate::Follower) || self.gates.contains_key(&Gate::LogDir)
     }
 
-    /// Whether a partition that is being copied in takes writes.
-    pub fn is_written(&self) -> bool {
-        self.gates.get(&Gate::Follower).is_some_and(|&ingest| ingest > Rate::ZERO)
-    }
-
     /// How many brokers it is feeding now.
     pub fn fan_out(&self) -> usize {
         self.destinations.values().filter(|&&running| running).count()

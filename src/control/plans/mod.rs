@@ -59,6 +59,9 @@ pub struct Room {
     pub delivered: Rate,
     /// Whether live latency is within the objective.
     pub calm: bool,
+    /// Whether a fast copy is still in its gate's window. It would come back as bursts in a copy
+    /// that live partitions wait behind.
+    pub echoing: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -121,6 +124,6 @@ impl Tick<'_> {
 
 impl Default for Room {
     fn default() -> Self {
-        Self { window: 1, allowed: Rate::ZERO, delivered: Rate::ZERO, calm: true }
+        Self { window: 1, allowed: Rate::ZERO, delivered: Rate::ZERO, calm: true, echoing: false }
     }
 }

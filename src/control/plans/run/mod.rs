@@ -104,8 +104,8 @@ impl Run {
         let retrying = tick.cluster.refusals.iter().find(|it| step.orders.contains(&it.order));
         let mut hold = hold.or(retrying.map(|refusal| Hold::Retrying(refusal.cause.clone())));
         // The first surveys are still on their way, which is no news.
-        let starting = tick.now.since(self.began) < FRESH;
-        if hold.take_if(|hold| starting && matches!(hold, Hold::Unsurveyed(_))).is_some() {
+        let awaited = self.awaited_survey(tick).map(Hold::Unsurveyed);
+        if hold.take_if(|hold| Some(&*hold) == awaited.as_ref()).is_some() {
             step.wake_in = Some(POLL);
         }
         self.report(&mut step, hold, tick);
@@ -154,7 +154,14 @@ impl Run {
         for &broker in self.ledger.tasks.iter().flat_map(|task| &task.step.to) {
             self.targets.entry(broker).or_default();
         }
-        self.reviewed = Some(tick.now);
+        self.reviewed = self.awaited_survey(tick).is_none().then_some(tick.now);
+    }
+
+    /// Until the first surveys are in, it is not known which moves are the harmless ones.
+    fn awaited_survey(&self, tick: Tick) -> Option<BrokerId> {
+        let mut brokers = tick.cluster.layout.value.topology.brokers.keys().copied();
+        let starting = tick.now.since(self.began) < FRESH;
+        brokers.find(|broker| starting && !tick.cluster.surveys.contains_key(broker))
     }
 
     fn lost_brokers(&mut self, tick: Tick) -> BTreeSet<BrokerId> {
@@ -183,6 +190,7 @@ impl Run {
             tick.policy.paused.then_some(Hold::Paused),
             tick.policy.hold_new_moves.then_some(Hold::Schedule),
             tick.cluster.layout.fresh(tick.now, FRESH).is_none().then_some(Hold::Stale),
+            self.awaited_survey(tick).map(Hold::Unsurveyed),
             doubt.map(|task| Hold::Changed(task.step.partition.clone())),
         ];
         Ok(reasons.into_iter().flatten().next())
