@@ -89,11 +89,7 @@ impl<'a> Stage<'a> {
         target.create_topic("live", &[[1, 2, 3], [2, 3, 1], [3, 1, 2]].repeat(2));
         let live = [(source, 100.0), (target, 300.0)]
             .map(|(cluster, per_second)| cluster.produce(LoadSpec::new("live", per_second)));
-        let settings = [
-            ("topics", "events"),
-            ("replication.factor", "3"),
-            ("producer.override.batch.size", "65536"),
-        ];
+        let settings = [("topics", "events"), ("replication.factor", "3")];
         let mirroring = lab.mirroring(mode, &settings);
         Self { lab, mirroring, live, truth: Truth::of(lab, "events"), errors: Vec::new() }
     }
@@ -109,7 +105,10 @@ impl<'a> Stage<'a> {
         }
         if let Some(flyball) = flyball.filter(|_| is_traced()) {
             let (metrics, start) = (flyball.metrics(), self.truth.samples[0].at);
-            let of = |name: &str| metrics.values(&format!("flyball_{name}"), &[]);
+            let of = |name: &str| {
+                let values = metrics.values(&format!("flyball_{name}"), &[]);
+                values.into_iter().sorted_by(f64::total_cmp).collect_vec()
+            };
             println!(
                 "{:.1} mirrored {mirrored} lag {age:.1} reported {reported:.1?} allowed {:.0?} allowance {:.0?} burn {:.1?}",
                 seconds(start, at),
@@ -126,6 +125,7 @@ impl<'a> Stage<'a> {
         let target = &self.lab.clusters()[1];
         let (before, bytes_before) = (self.truth.sample().mirrored, target.bytes_on(1, "A.events"));
         self.mirroring.start();
+        self.mirroring.worker().step_back();
         let (mut start, mut mutes, mut scraped) =
             (SystemTime::now(), Vec::new(), SystemTime::now());
         let drained = watch(150, || {

@@ -177,7 +177,8 @@ impl Allowance {
         // Repeated cuts say that the last seconds were not what did the harm.
         let steps = self.knee.map_or(1, Knee::suspect_steps).min(self.delivered.len()).max(1);
         self.note_knee(self.in_use().min(self.mean_of_last(steps) * 1.2));
-        self.knee.iter_mut().for_each(Knee::confirm);
+        let telling = !self.is_near_least();
+        self.knee.iter_mut().filter(|_| telling).for_each(Knee::confirm);
         self.rate = (self.in_use() * CUT).max(self.least);
         self.last = None;
     }
@@ -202,7 +203,9 @@ impl Allowance {
     }
 
     fn note_knee(&mut self, background: Rate) {
-        if self.delivered.len() > OPENING || background > SPARSE * 2.0 {
+        // Near the least rate, harm is an echo or someone else's.
+        let opened = self.delivered.len() > OPENING || background > SPARSE * 2.0;
+        if opened && (self.knee.is_none() || !self.is_near_least()) {
             self.knee = Some(Knee::after(self.knee, self.load(background)));
         }
     }

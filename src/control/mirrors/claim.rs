@@ -10,8 +10,8 @@ use crate::{
     units::{Bytes, Rate},
 };
 
-/// No quota is lower: it passes a full producer batch several times a second.
-const LEAST: Rate = Rate::mb_per_second(0.05);
+/// No quota is lower: it passes a default producer batch every second.
+const LEAST: Rate = Rate::mb_per_second(0.02);
 /// A quota must pass one request in this long. The mute that follows can be some seconds longer.
 const ONE_PRODUCE: Duration = Duration::from_secs(1);
 const ONE_FETCH: Duration = Duration::from_secs(2);

@@ -102,6 +102,10 @@ impl Mirroring<'_> {
         }
     }
 
+    pub fn worker(&self) -> &Process {
+        self.worker.as_ref().expect("the worker runs")
+    }
+
     /// Lets the worker commit its offsets first.
     pub fn stop(&mut self) {
         self.worker.take().expect("the worker runs").stop();

@@ -117,6 +117,14 @@ impl Process {
         wait_until("a killed process is gone", || !self.is_running());
     }
 
+    /// Leaves it only the processor time that others do not want, as if it had a machine of its own.
+    pub fn step_back(&self) {
+        for thread in self.program().tasks().unwrap().flatten() {
+            // A thread may end meanwhile.
+            _ = rustix::process::setpriority_process(Pid::from_raw(thread.tid), 19);
+        }
+    }
+
     /// The most memory that has been resident at once, in bytes.
     pub fn peak_rss(&self) -> u64 {
         self.program().status().unwrap().vmhwm.unwrap() * 1024
