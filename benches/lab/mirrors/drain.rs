@@ -11,8 +11,9 @@ use super::{RECORD_MB, Truth, finish, gauge, govern, is_traced, repeat, seconds,
 
 const OBJECTIVE: Duration = Duration::from_millis(100);
 const SETTINGS: &str = "latency = '100ms'";
-const INGEST_PER_SECOND: f64 = 100.0;
-const PARTITIONS: u64 = 12;
+const INGEST_PER_SECOND: f64 = 150.0;
+const PARTITIONS: u64 = 24;
+const BACKLOG: u64 = 150 * MB;
 const OUTAGE_SECONDS: u64 = 120;
 
 struct Stage<'a> {
@@ -24,11 +25,11 @@ struct Stage<'a> {
     errors: Vec<(f64, f64)>,
 }
 
-/// MM2 starts for the first time, 80 MB behind.
+/// MM2 starts for the first time, 150 MB behind.
 pub fn backlog() {
     let lab = clusters();
     let mut stage = Stage::set(&lab, Mode::Dedicated);
-    lab.cluster().fill("events", 80 * MB / PARTITIONS);
+    lab.cluster().fill("events", BACKLOG / PARTITIONS);
     let _ingest = lab.cluster().produce(LoadSpec::new("events", INGEST_PER_SECOND));
     let flyball = govern(&lab, &stage.mirroring, SETTINGS);
     flyball.wait_until_ready();
@@ -36,7 +37,7 @@ pub fn backlog() {
     stage.rest(&flyball);
     println!("flyball's peak memory: {} MB", flyball.peak_rss() / MB);
     finish(&flyball);
-    stage.without_flyball(80 * MB);
+    stage.without_flyball(BACKLOG / 2);
 }
 
 /// The worker is down for two minutes. Record timestamps are an hour slow.
@@ -52,6 +53,7 @@ pub fn outage(mode: Mode) {
     stage.rest(&flyball);
 
     stage.mirroring.stop();
+    println!("the worker is down for {OUTAGE_SECONDS} s");
     repeat(OUTAGE_SECONDS, || stage.step(Some(&flyball)));
     stage.drain("with flyball", Some(&flyball));
     stage.rest(&flyball);

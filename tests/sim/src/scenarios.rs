@@ -36,6 +36,7 @@ catalogue!(
     lagging_group,
     mirror,
     planned,
+    mixed_threads,
     parked,
     blind,
     external,
@@ -96,10 +97,15 @@ pub fn mirror(seed: u64) -> World {
 
 /// `flyball move` with twelve partitions of 400 MB.
 pub fn planned(seed: u64) -> World {
-    let mut world = live_cluster(seed, [GIGABIT; 4], 1000.0);
-    let plan = rig::add_cargo(&mut world.plant.home, 12, Bytes::mb(400));
-    world.at(START, move |world| world.submit(&plan, Duration::ZERO));
-    world
+    submit_twelve(live_cluster(seed, [GIGABIT; 4], 1000.0))
+}
+
+/// The same, where the destination follows no live partition of one source.
+pub fn mixed_threads(seed: u64) -> World {
+    let mut home = Cluster::new("home", seed, [GIGABIT; 4]);
+    let partitions = home.add_partitions("live", Bytes::ZERO, rig::spread(12, 3, 4));
+    let live = home.add_producer("live", &partitions, RECORD, Pace::OpenLoop(1000.0));
+    submit_twelve(World::new(home, live))
 }
 
 /// The stock tool submits all twelve at once, and flyball may park them.
@@ -180,6 +186,12 @@ pub fn live_cluster(
     let mut home = Cluster::new("home", seed, hardware);
     let live = rig::add_live_load(&mut home, records_per_second);
     World::new(home, live)
+}
+
+fn submit_twelve(mut world: World) -> World {
+    let plan = rig::add_cargo(&mut world.plant.home, 12, Bytes::mb(400));
+    world.at(START, move |world| world.submit(&plan, Duration::ZERO));
+    world
 }
 
 fn steady_move(seed: u64, size: Bytes) -> World {

@@ -77,14 +77,14 @@ fn writes_a_minute(world: &World) -> f64 {
 
 #[test]
 fn an_adopted_move_outruns_its_submitters_throttle_within_the_objective() {
-    assert_safe_and_faster_than(&governed(scenarios::adopted), mb(14.0));
+    assert_safe_and_faster_than(&governed(scenarios::adopted), mb(30.0));
     assert_hurts(&unthrottled(scenarios::adopted));
 }
 
 #[test]
 fn partitions_that_take_writes_finish_and_no_write_stalls() {
     let world = governed(scenarios::live_writes);
-    assert_safe_and_faster_than(&world, mb(12.0));
+    assert_safe_and_faster_than(&world, mb(30.0));
     assert!(world.plant.home.longest_wait() < 1.0);
     assert_hurts(&unthrottled(scenarios::live_writes));
 }
@@ -95,7 +95,7 @@ fn the_copy_makes_way_for_a_peak_and_comes_back() {
     let before = world.speed(BEGINS - 10..BEGINS);
     assert!(world.speed(BEGINS + 3..BEGINS + 8) < before / 2.0);
     assert!(world.speed(ENDS + 20..ENDS + 30) > before * 0.6);
-    assert_safe_and_faster_than(&world, mb(7.0));
+    assert_safe_and_faster_than(&world, mb(13.0));
 }
 
 #[test]
@@ -123,12 +123,22 @@ fn after_its_opening_burst_a_mirrors_backlog_drains_within_the_objective_and_lag
 
 #[test]
 fn a_plan_gets_a_window_and_so_a_speed_that_no_rate_alone_could() {
-    assert_safe_and_faster_than(&governed(scenarios::planned), mb(20.0));
+    assert_safe_and_faster_than(&governed(scenarios::planned), mb(45.0));
+}
+
+#[test]
+fn a_copy_behind_live_partitions_waits_until_a_fast_one_has_left_the_gates_window() {
+    let world = governed(scenarios::mixed_threads);
+    let rested = first_second(&world, |reason| *reason == Reason::Resting);
+    assert!(world.speed(rested - 5..rested - 1) > mb(90.0));
+    assert_eq!(world.speed(rested + 1..rested + 10), Rate::ZERO);
+    assert!(world.speed(rested + 15..rested + 20) > mb(40.0));
+    assert_safe_and_faster_than(&world, mb(45.0));
 }
 
 #[test]
 fn parking_gives_other_peoples_moves_a_window() {
-    assert_safe_and_faster_than(&governed(scenarios::parked), mb(15.0));
+    assert_safe_and_faster_than(&governed(scenarios::parked), mb(38.0));
     assert_hurts(&unthrottled(scenarios::parked));
 }
 
@@ -183,7 +193,7 @@ fn a_slow_destination_does_not_hold_back_a_fast_one() {
 #[test]
 fn a_long_move_rewrites_no_rate_every_second() {
     let world = governed(scenarios::long_move);
-    assert_safe_and_faster_than(&world, mb(14.0));
+    assert_safe_and_faster_than(&world, mb(38.0));
     assert!(writes_a_minute(&world) < 60.0, "{}", writes_a_minute(&world));
 }
 
@@ -196,7 +206,6 @@ fn nothing_is_written_while_nothing_moves() {
 }
 
 #[test]
-#[ignore = "simulates an hour, which takes longer than all the other tests together"]
 fn an_overnight_plan_ends_with_live_traffic_unharmed() {
     assert_safe_and_faster_than(&governed(scenarios::overnight), mb(3.0));
 }
