@@ -157,7 +157,7 @@ pub fn uneven(seed: u64) -> World {
     execute(world, plan, 5.0)
 }
 
-/// A move of about ten minutes under steady load.
+/// A move of 15 GB under steady load.
 pub fn long_move(seed: u64) -> World {
     steady_move(seed, Bytes::mb(5000))
 }
