@@ -8,8 +8,10 @@ mod demo;
 mod machine;
 mod mirrors;
 mod plans;
+mod soak;
 mod stage;
 mod surge;
+mod takeover;
 mod trial;
 mod window;
 
@@ -42,6 +44,8 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("mirror-incidents", Apart(|| mirrors::incidents::run(Dedicated))),
     ("connect-incidents", Apart(|| mirrors::incidents::run(Distributed))),
     ("connect-budget", Apart(mirrors::budget::run)),
+    ("takeover", Apart(takeover::run)),
+    ("soak", Apart(soak::run)),
     ("demo", Apart(demo::run)),
 ];
 

@@ -12,7 +12,7 @@ use kafka_protocol::messages::{
 use super::{
     Client, Error, Outcomes, Result, Route,
     error::match_up,
-    wire::{by_partition, by_topic, grouped, subject, text},
+    wire::{amount, by_partition, by_topic, grouped, subject, text},
 };
 use crate::{
     model::{BrokerId, Disk, LogDir, Partition, Survey},
@@ -32,7 +32,7 @@ impl Client {
         let reply = self.send(Route::Broker(broker), &request).await?;
         let subject = format!("broker {broker}");
         Error::check(ApiKey::DescribeLogDirs, reply.error_code, None, subject)?;
-        Ok(survey(reply.results))
+        survey(reply.results)
     }
 
     /// Asks a broker to keep each partition in the given directory. For a replica that it does
@@ -63,7 +63,7 @@ impl Client {
     }
 }
 
-fn survey(dirs: Vec<DescribeLogDirsResult>) -> Survey {
+fn survey(dirs: Vec<DescribeLogDirsResult>) -> Result<Survey> {
     let known = |bytes: i64| u64::try_from(bytes).ok().map(Bytes);
     let mut survey = Survey::default();
     for (index, dir) in dirs.into_iter().filter(|dir| dir.error_code == 0).enumerate() {
@@ -73,7 +73,7 @@ fn survey(dirs: Vec<DescribeLogDirsResult>) -> Survey {
         for (partition, log) in
             by_partition(dir.topics, |t| (t.name, t.partitions), |p| p.partition_index)
         {
-            let size = known(log.partition_size).unwrap_or_default();
+            let size = Bytes(amount(ApiKey::DescribeLogDirs, log.partition_size)?.unsigned_abs());
             let replica = survey.replicas.entry(partition).or_default();
             if log.is_future_key {
                 replica.future = Some(size);
@@ -83,5 +83,5 @@ fn survey(dirs: Vec<DescribeLogDirsResult>) -> Survey {
         }
     }
     // Built at once, a map takes little more than half of the memory.
-    Survey { replicas: survey.replicas.into_iter().collect(), ..survey }
+    Ok(Survey { replicas: survey.replicas.into_iter().collect(), ..survey })
 }

@@ -12,7 +12,7 @@ use super::{
     Client, Error, Outcomes, Partial, Result, Route,
     error::match_up,
     fetch::{READ_COMMITTED, READ_UNCOMMITTED},
-    wire::{by_partition, by_topic, grouped, subject},
+    wire::{amount, by_partition, by_topic, grouped, subject},
 };
 use crate::model::{BrokerId, Partition, Topology};
 
@@ -76,7 +76,7 @@ impl Client {
         let outcomes = entries.map(|(partition, entry)| {
             let checked =
                 Error::check(ApiKey::ListOffsets, entry.error_code, None, subject(&partition));
-            (partition, checked.map(|()| entry.offset))
+            (partition, checked.and_then(|()| amount(ApiKey::ListOffsets, entry.offset)))
         });
         Ok(outcomes.collect())
     }

@@ -2,8 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use kafka_protocol::{messages, protocol::StrBytes};
+use kafka_protocol::{
+    messages::{self, ApiKey},
+    protocol::StrBytes,
+};
 
+use super::{Error, Result};
 use crate::model::{BrokerId, Partition, Topic};
 
 pub const CLUSTER: &str = "the cluster";
@@ -18,6 +22,12 @@ pub fn topic_name(topic: &Topic) -> messages::TopicName {
 
 pub fn millis(span: Duration) -> i32 {
     span.as_millis().try_into().unwrap_or(i32::MAX)
+}
+
+/// An offset or a size, if it can be one. The bound leaves room for sums of many.
+pub fn amount(call: ApiKey, number: i64) -> Result<i64> {
+    let senseless = || Error::senseless(call, format_args!("{number} is no offset or size"));
+    (0..1 << 53).contains(&number).then_some(number).ok_or_else(senseless)
 }
 
 pub fn brokers_from(ids: &[messages::BrokerId]) -> Vec<BrokerId> {

@@ -2,16 +2,21 @@
 //!
 //! An operator's limit keeps each move running for as long as a test needs it.
 
+mod mirrored;
+mod outages;
+mod rivals;
+
 use std::{
     fmt::Debug,
     thread::sleep,
     time::{Duration, Instant},
 };
 
-use flyball::state::claims::is_signed;
+use flyball::{report::Status, state::claims::is_signed};
+use itertools::Itertools;
 use lab::{
-    BrokerId, Cluster, ClusterSpec, Flyball, FlyballCommand, Lab, Link, MB, PATIENCE, Plan,
-    Resource, Signal, wait_until,
+    BrokerId, Cluster, ClusterSpec, Flyball, FlyballCommand, Lab, Link, LoadSpec, MB, PATIENCE,
+    Plan, Resource, Signal, wait_until,
 };
 
 const LEADER_RATE: &str = "leader.replication.throttled.rate";
@@ -175,7 +180,33 @@ fn a_replica_that_left_the_isr_is_not_held_back_and_dead_brokers_are_mended() {
     becomes(None, || kafka.config(Resource::Broker(1), LEADER_RATE));
     kafka.restart(3);
     becomes([].into(), || kafka.throttles());
-    assert!(flyball.is_running());
+    assert!(flyball.stop().success());
+
+    a_refill_is_paced_on_request_while_its_partition_is_above_its_minimum_isr(&lab);
+}
+
+fn a_refill_is_paced_on_request_while_its_partition_is_above_its_minimum_isr(lab: &Lab) {
+    let kafka = lab.cluster();
+    for (topic, min_isr, size) in [("roomy", "1", 150 * MB), ("strict", "2", 30 * MB)] {
+        kafka.create_topic_with(topic, &[[1, 2, 3]], &[("min.insync.replicas", min_isr)]);
+        kafka.fill(topic, size);
+    }
+    let _flyball = owner(lab, &["--pace-refills"]);
+    let listed = |topic| kafka.config(Resource::Topic(topic), FOLLOWER_LIST);
+    kafka.stop(3);
+    kafka.wipe(3);
+    kafka.set_link(3, Link::Mbit(100));
+    kafka.restart(3);
+    becomes(Some("0:3".into()), || listed("roomy"));
+    wait_until("the partition at its minimum is whole", || {
+        assert_eq!(listed("strict"), None);
+        kafka.partitions("strict")[0].isr.len() == 3
+    });
+    wait_until_paced(kafka, 1, 3);
+    assert_eq!(kafka.partitions("roomy")[0].isr.len(), 2);
+
+    kafka.set_config(Resource::Topic("roomy"), "min.insync.replicas", 2);
+    becomes([].into(), || kafka.throttles());
 }
 
 #[test]
@@ -208,8 +239,15 @@ fn a_lost_state_topic_holds_the_rates_but_leaves_nothing_parked() {
 
 /// Three brokers, and a topic `bulk` whose partitions each take over a minute at a crawl.
 fn cluster_with_bulk(replicas: &[impl AsRef<[BrokerId]>]) -> Lab {
-    // On an unshaped link, a move could be over before flyball has adopted it.
-    let spec = ClusterSpec::brokers(3).link(Link::Mbit(400));
+    with_bulk(three_brokers(), replicas)
+}
+
+/// On an unshaped link, a move could be over before flyball has adopted it.
+fn three_brokers() -> ClusterSpec {
+    ClusterSpec::brokers(3).link(Link::Mbit(400))
+}
+
+fn with_bulk(spec: ClusterSpec, replicas: &[impl AsRef<[BrokerId]>]) -> Lab {
     let lab = Lab::start(spec.setting("auto.leader.rebalance.enable", false));
     lab.cluster().create_topic("bulk", replicas);
     lab.cluster().fill("bulk", 100 * MB);
@@ -237,6 +275,11 @@ pub fn crawl(lab: &Lab) {
     command(lab, &["limit", "1MB/s", "--for", "10m"]).on(lab.cluster()).succeed();
 }
 
+fn start_plan(lab: &Lab, plan: &Plan) -> Flyball {
+    let command = command(lab, &["move", "-", "--soak", "0s", "--max-disk-use", "100%"]);
+    command.on(lab.cluster()).stdin(plan.to_json()).start()
+}
+
 fn finish(lab: &Lab) {
     command(lab, &["resume", "--all"]).on(lab.cluster()).succeed();
     lab.cluster().wait_for_reassignments(PATIENCE);
@@ -244,6 +287,15 @@ fn finish(lab: &Lab) {
 
 fn has_role(flyball: &Flyball, role: &str) -> bool {
     flyball.metrics().get("flyball_role", &[("role", role)]) == Some(1.0)
+}
+
+fn alerts(flyball: &Flyball) -> Vec<String> {
+    serde_json::from_str::<Status>(&flyball.get("/status").unwrap().body).unwrap().instance.alerts
+}
+
+#[track_caller]
+fn wait_for_alert(flyball: &Flyball, text: &str) {
+    wait_until(text, || alerts(flyball).iter().any(|alert| alert.contains(text)));
 }
 
 fn writes(flyball: &Flyball) -> f64 {

@@ -22,7 +22,7 @@ pub struct Cluster {
     pub(crate) referee: Arc<Referee>,
     pub(crate) client_java: Java,
     brokers: Vec<Mutex<Broker>>,
-    _controller: Option<Process>,
+    controller: Mutex<Option<Process>>,
     launcher: Launcher,
 }
 
@@ -53,7 +53,7 @@ impl Cluster {
             (1..=launcher.spec.brokers).map(|id| Mutex::new(launcher.add_broker(id))).collect();
         let referee =
             Arc::new(Referee::start(sandbox, &client_java, &launcher.bootstrap(BROKER_PORT)));
-        Self { referee, client_java, brokers, _controller: controller, launcher }
+        Self { referee, client_java, brokers, controller: Mutex::new(controller), launcher }
     }
 
     pub(crate) fn wait_until_up(&self) {
@@ -118,6 +118,38 @@ impl Cluster {
             }
             broker.process.log().contains(&self.launcher.greeting(id))
         });
+    }
+
+    /// Deletes all that a killed or stopped broker stores, as when its disks are replaced.
+    pub fn wipe(&self, id: BrokerId) {
+        assert!(!self.broker(id).process.is_running(), "kill or stop broker {id} first");
+        for index in 0..self.launcher.spec.log_dirs {
+            fs::remove_dir_all(self.sandbox().shared(self.log_dir(id, index))).unwrap();
+        }
+        self.launcher.install(&self.launcher.broker(id));
+    }
+
+    /// Kills the controller of a cluster of several brokers with SIGKILL.
+    pub fn kill_controller(&self) {
+        self.controller.lock().unwrap().take().expect("a separate controller runs").kill();
+    }
+
+    pub fn restart_controller(&self) {
+        let controller = self.launcher.launch(&self.launcher.controller(), Host::Client);
+        self.controller.lock().unwrap().insert(controller).wait_for_log(STARTED);
+    }
+
+    /// While `work` runs, nothing that these brokers say reaches a client, the referee included.
+    /// They still hear each other and the controller.
+    pub fn cut_off(&self, ids: &[BrokerId], work: impl FnOnce()) {
+        let set = |silent| {
+            for &id in ids {
+                network::silence(self.sandbox(), &self.launcher.broker(id).name(), silent);
+            }
+        };
+        set(true);
+        work();
+        set(false);
     }
 
     /// Freezes a broker with SIGSTOP.

@@ -133,6 +133,10 @@ impl Metrics {
             .collect()
     }
 
+    pub fn series(&self) -> u64 {
+        self.0.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).count() as u64
+    }
+
     /// The sum of [`Self::values`], or `None` if there is no such series.
     pub fn get(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
         self.values(name, labels).into_iter().reduce(|sum, value| sum + value)

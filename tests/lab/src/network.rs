@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::process::Process;
 use crate::sandbox::{FILES, Host, Sandbox};
+use crate::spec::BROKER_PORT;
 use crate::time::wait_until;
 
 pub(crate) const CLIENT_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 77, 255, 1);
@@ -73,6 +74,13 @@ pub(crate) fn delay(sandbox: &Arc<Sandbox>, name: &str, one_way: Duration) -> [P
     let filter = start("wirefilter", &["-v", &ends, "-d", &millis], &near);
     sandbox.shell(Host::Client, &format!("ip link set {name} master {bridge}"));
     [hub, filter]
+}
+
+/// Drops what a host's plaintext listener sends to the client host, or stops doing so.
+pub(crate) fn silence(sandbox: &Sandbox, name: &str, silent: bool) {
+    let action = if silent { "add" } else { "del" };
+    let rule = format!("to {CLIENT_ADDRESS} ipproto tcp sport {BROKER_PORT} blackhole");
+    sandbox.shell(Host::Named(name), &format!("ip rule {action} {rule}"));
 }
 
 /// The route pins cubic, the usual congestion control, whatever this machine's default is.

@@ -130,6 +130,16 @@ impl Process {
         self.program().status().unwrap().vmhwm.unwrap() * 1024
     }
 
+    /// The memory that is resident now, in bytes.
+    pub fn rss(&self) -> u64 {
+        self.program().status().unwrap().vmrss.unwrap() * 1024
+    }
+
+    /// How many files and sockets it has open.
+    pub fn descriptors(&self) -> u64 {
+        self.program().fd_count().unwrap() as u64
+    }
+
     /// User and system time so far.
     pub fn cpu_time(&self) -> Duration {
         let stat = self.program().stat().unwrap();
