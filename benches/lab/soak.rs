@@ -109,6 +109,8 @@ pub fn run() {
     wait_until("the mirror has caught up", || {
         veteran.metrics().get("flyball_flow_diagnosis", &[("reason", "caught-up")]).is_some()
     });
+    // Quotas are left in place while a broker's window may still hold the end of a drain.
+    sleep(SECOND * 20);
     assert!(veteran.stop().success());
     sleep(SECOND);
     let left = [source.throttles(), target.throttles()];

@@ -13,6 +13,8 @@ use crate::trial::{FLYBALL, SECOND};
 const FOLLOWER_RATE: &str = "follower.replication.throttled.rate";
 const FOLLOWER_LIST: &str = "follower.replication.throttled.replicas";
 const ROUNDS: usize = 3;
+/// How long a broker may go on showing a deleted setting.
+const PROPAGATION: Duration = Duration::from_millis(200);
 const FROZEN: Duration = Duration::from_secs(60);
 
 pub fn run() {
@@ -50,8 +52,9 @@ pub fn run() {
     }
 
     let mend = |resource, key| {
-        kafka.delete_config(resource, key);
-        time_until(|| kafka.config(resource, key).is_some())
+        kafka.meddle(resource, key, None);
+        sleep(PROPAGATION);
+        PROPAGATION + time_until(|| kafka.config(resource, key).is_some())
     };
     for _ in 0..ROUNDS {
         let list = mend(Resource::Topic("bulk"), FOLLOWER_LIST);

@@ -60,9 +60,9 @@ fn a_stock_move_is_adopted_and_leaves_every_setting_as_it_was() {
     becomes(Some(2), || kafka.partitions("bulk")[0].leader);
     wait_until_paced(kafka, 2, 3);
 
-    kafka.delete_config(Resource::Topic("bulk"), LEADER_LIST);
-    kafka.delete_config(Resource::Topic("bulk"), FOLLOWER_LIST);
-    kafka.delete_config(Resource::Broker(3), FOLLOWER_RATE);
+    kafka.meddle(Resource::Topic("bulk"), LEADER_LIST, None);
+    kafka.meddle(Resource::Topic("bulk"), FOLLOWER_LIST, None);
+    kafka.meddle(Resource::Broker(3), FOLLOWER_RATE, None);
     sleep(A_WHILE);
     becomes(both, || bulk_lists(kafka));
     wait_until_paced(kafka, 2, 3);
@@ -273,6 +273,12 @@ pub fn owner(lab: &Lab, flags: &[&str]) -> Flyball {
 
 pub fn crawl(lab: &Lab) {
     command(lab, &["limit", "1MB/s", "--for", "10m"]).on(lab.cluster()).succeed();
+}
+
+/// Deletes the follower list, and leaves time for the brokers to hear of it.
+fn strip_list(kafka: &Cluster) {
+    kafka.meddle(Resource::Topic("bulk"), FOLLOWER_LIST, None);
+    sleep(A_WHILE / 3);
 }
 
 fn start_plan(lab: &Lab, plan: &Plan) -> Flyball {

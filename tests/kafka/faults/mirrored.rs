@@ -46,7 +46,8 @@ fn a_flow_shares_the_budget_of_another_owners_moves_and_outlives_both_clusters_a
         wait_until("it is the owner", || has_role(owner, "active"));
         let mirrored = target.end_offsets("A.events");
         wait_until("records pass", || target.end_offsets("A.events") > mirrored);
-        target.delete_quota(PRODUCER, PRODUCE);
+        target.meddle_with_quota(PRODUCER, PRODUCE, None);
+        sleep(A_WHILE);
         wait_until("the quota is mended", || target.quota(PRODUCER, PRODUCE).is_some());
     };
     is_governed(&first);

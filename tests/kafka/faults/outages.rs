@@ -15,7 +15,7 @@ fn moves_outlive_the_controller_both_of_their_ends_a_rolling_restart_and_a_cut_n
     becomes(2, || kafka.reassignments().iter().filter(|it| it.topic == "bulk").count());
     let is_whole_again = || {
         wait_until_in_sync(kafka);
-        kafka.delete_config(Resource::Topic("bulk"), FOLLOWER_LIST);
+        strip_list(kafka);
         becomes(lists("0:1,0:2,1:1,1:2", "0:3,1:3"), || bulk_lists(kafka));
     };
 

@@ -77,7 +77,7 @@ fn the_stock_tool_is_mended_after_and_a_persons_rate_stays(lab: &Lab) {
     becomes(lists("0:1", "0:2"), || bulk_lists(kafka));
     wait_until_paced(kafka, 1, 2);
 
-    kafka.set_config(Resource::Broker(2), FOLLOWER_RATE, 3_000_000);
+    kafka.meddle(Resource::Broker(2), FOLLOWER_RATE, Some("3000000"));
     sleep(A_WHILE);
     wait_until_paced(kafka, 1, 2);
     kafka.cancel_reassignment("bulk", 0);
@@ -91,7 +91,7 @@ fn a_fight_raises_an_alert(lab: &Lab, flyball: &Flyball) {
     kafka.reassign(&Plan::new().with("bulk", 2, &[2]));
     let strip = || {
         let listed = bulk_lists(kafka).1.is_some();
-        listed.then(|| kafka.delete_config(Resource::Topic("bulk"), FOLLOWER_LIST)).is_some()
+        listed.then(|| strip_list(kafka)).is_some()
     };
     wait_until("the fight is reported", || {
         strip();

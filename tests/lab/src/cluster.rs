@@ -136,7 +136,8 @@ impl Cluster {
 
     pub fn restart_controller(&self) {
         let controller = self.launcher.launch(&self.launcher.controller(), Host::Client);
-        self.controller.lock().unwrap().insert(controller).wait_for_log(STARTED);
+        controller.wait_for_log(&self.launcher.greeting(self.launcher.controller().id));
+        *self.controller.lock().unwrap() = Some(controller);
     }
 
     /// While `work` runs, nothing that these brokers say reaches a client, the referee included.

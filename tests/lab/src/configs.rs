@@ -51,6 +51,21 @@ impl Cluster {
         self.alter_config(resource, key, None);
     }
 
+    /// Changes a config that flyball may put back before the change can be seen, so it does not
+    /// wait to see it.
+    pub fn meddle(&self, resource: Resource, key: &str, value: Option<&str>) {
+        self.referee.tell(
+            "alterConfig",
+            json!({ "resource": resource.to_json(), "key": key, "value": value }),
+        );
+    }
+
+    /// The same for a quota.
+    pub fn meddle_with_quota(&self, entity: QuotaEntity, key: &str, value: Option<f64>) {
+        self.referee
+            .tell("alterQuota", json!({ "entity": object(entity), "key": key, "value": value }));
+    }
+
     pub fn quota(&self, entity: QuotaEntity, key: &str) -> Option<f64> {
         self.referee.ask("quota", json!({ "entity": object(entity), "key": key }))
     }
@@ -74,18 +89,14 @@ impl Cluster {
 
     fn alter_config(&self, resource: Resource, key: &str, value: Option<String>) {
         let before = self.config(resource, key);
-        self.referee.tell(
-            "alterConfig",
-            json!({ "resource": resource.to_json(), "key": key, "value": value }),
-        );
+        self.meddle(resource, key, value.as_deref());
         // Someone else may overwrite the value at once, so any change will do.
         wait_until("the config shows", || before == value || self.config(resource, key) != before);
     }
 
     fn alter_quota(&self, entity: QuotaEntity, key: &str, value: Option<f64>) {
         let before = self.quota(entity, key);
-        self.referee
-            .tell("alterQuota", json!({ "entity": object(entity), "key": key, "value": value }));
+        self.meddle_with_quota(entity, key, value);
         wait_until("the quota shows", || before == value || self.quota(entity, key) != before);
     }
 }
