@@ -129,6 +129,9 @@ impl Allowance {
             self.rate = rest.max(self.rate / 2.0).max(self.least);
             self.ingest = Some(ingest);
         } else if ingest + noise < fitted {
+            // Harm under a load that has left is no reason to be slow in coming back.
+            self.mean_spent = 0.0;
+            self.knee.iter_mut().for_each(Knee::doubt);
             self.ingest = Some(ingest);
         }
     }

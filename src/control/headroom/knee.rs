@@ -45,6 +45,10 @@ impl Knee {
         self.caution = (self.caution * 2.0).min(*CAUTION.end());
     }
 
+    pub fn doubt(&mut self) {
+        self.caution = *CAUTION.start();
+    }
+
     /// Counts a step without harm, in the share that it was calm.
     pub fn pass(&mut self, calm: f64) {
         self.calm += calm;
