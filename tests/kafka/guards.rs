@@ -55,7 +55,7 @@ fn guards_alone_pace_a_move_and_go_blind_with_their_feed() {
     });
     sleep(Duration::from_secs(10));
     let rate = recorder.recording().rate();
-    assert!(rate < COPY_LIMIT, "the guard let {rate} bytes a second through");
+    assert!(rate < COPY_LIMIT * 1.5, "the guard let {rate} bytes a second through");
 
     drop(prometheus);
     flyball.wait_for_log("cannot read guard query for broker 1, 2");

@@ -8,7 +8,11 @@ use itertools::Itertools;
 use super::Series;
 use crate::config::{Measure, Preset, Take};
 
-const HANDLERS_IDLE: &str = "kafka_server_kafkarequesthandlerpool_requesthandleravgidlepercent";
+/// Newer brokers have the second too, which leaves out the threads of a controller beside them.
+const HANDLERS_IDLE: [&str; 2] = [
+    "kafka_server_kafkarequesthandlerpool_requesthandleravgidlepercent",
+    "kafka_server_kafkarequesthandlerpool_brokerrequesthandleravgidlepercent",
+];
 const NETWORK_IDLE: &str = "kafka_network_socketserver_networkprocessoravgidle";
 const REQUEST_TIME: &str = "kafka_network_requestmetrics_totaltimems";
 const REPLICATED: &str = "kafka_server_brokertopicmetrics_replicationbytes";
@@ -26,9 +30,9 @@ pub fn names(measure: &Measure) -> Vec<String> {
         }
         Measure::Metric(name, _) => vec![name.clone()],
         Measure::Preset(preset) => match preset {
-            Preset::RequestHandlers => {
-                spelled(HANDLERS_IDLE, &["", "_total", "_count", "_count_total"])
-            }
+            Preset::RequestHandlers => HANDLERS_IDLE
+                .map(|it| spelled(it, &["", "_total", "_count", "_count_total"]))
+                .concat(),
             Preset::NetworkThreads => spelled(NETWORK_IDLE, &["percent", "_percent"]),
             Preset::ProduceTime => spelled(REQUEST_TIME, &["", "_count", "_count_total"]),
             Preset::ReplicationBytes => {

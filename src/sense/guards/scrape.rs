@@ -74,8 +74,10 @@ fn targets(template: &UrlTemplate, hosts: &Hosts) -> Vec<(Option<BrokerId>, Url)
 }
 
 async fn fetch(line: &Line, url: Url, wanted: Arc<BTreeSet<String>>) -> Result<Samples, HttpError> {
+    let asked = clock::now();
     let page = web::body(line.request(Method::GET, url)?).await?;
-    let at = clock::now();
+    // An exporter can take seconds, and reads each value somewhere within them.
+    let at = asked + clock::now().since(asked) / 2;
     // The probe times its requests on this thread.
     let parse =
         move || exposition::samples(&String::from_utf8_lossy(&page), |it| wanted.contains(it));
