@@ -221,6 +221,26 @@ mod tests {
     }
 
     #[test]
+    fn a_damaged_plan_is_refused_or_has_every_entry_accounted_for() {
+        let pieces = ["", "\n", "{", "}", "[", "]", ",", "\"", "-", "9999999999", "é", PROPOSED];
+        let mut read_whole = 0;
+        for seed in 0..5_000 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut text = PLAN.chars().map(String::from).collect_vec();
+            for _ in 0..random.usize(1..4) {
+                text[random.usize(..PLAN.len())] = random.choice(pieces).unwrap().into();
+            }
+            let Ok(file) = read(&text.concat()) else { continue };
+            let is_usable = |entry: &Assignment| !entry.replicas.is_empty();
+            if !file.findings.iter().any(Finding::is_fault) {
+                assert!(matches!(&file.assignments[..], [one] if is_usable(one)), "seed {seed}");
+                read_whole += 1;
+            }
+        }
+        assert!(read_whole > 0);
+    }
+
+    #[test]
     fn every_bad_entry_is_listed_with_its_place() {
         let text = r#"{"partitions":[
             {"topic":"t","partition":0,"replicas":[1,1]}, {"topic":"t","replicas":[1]},

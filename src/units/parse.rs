@@ -176,6 +176,22 @@ mod tests {
     }
 
     #[test]
+    fn any_text_gives_a_duration_that_reads_back_or_an_error() {
+        let pieces =
+            ["1", "0", "99999", ".", "-", " ", ":", "d", "h", "m", "s", "µ", "P", "T", "ago"];
+        let mut random = fastrand::Rng::with_seed(2);
+        let texts = (0..20_000).map(|_| {
+            String::from_iter((0..random.usize(..7)).map(|_| random.choice(pieces).unwrap()))
+        });
+        let read = Vec::from_iter(texts.filter_map(|text| parse_duration(&text).ok()));
+        assert!(read.len() > 100, "only {} were durations", read.len());
+        for span in read {
+            let shown = parse_duration(&show_duration(span)).unwrap();
+            assert!(shown.abs_diff(span) <= span / 10 + Duration::from_micros(50), "{span:?}");
+        }
+    }
+
+    #[test]
     fn any_text_gives_a_usable_rate_or_an_error() {
         let pieces = ["5", "0", ".", "e9", "-", " ", "M", "i", "B", "b", "ps", "/", "s", "µ", "_"];
         let mut random = fastrand::Rng::with_seed(1);
@@ -183,6 +199,7 @@ mod tests {
             let length = random.usize(..7);
             let text: String = (0..length).map(|_| random.choice(pieces).unwrap()).collect();
             assert!(text.parse::<Rate>().ok().is_none_or(|rate| rate >= Rate::new(1.0)), "{text}");
+            assert!(text.parse::<Bytes>().ok().is_none_or(|size| size > Bytes::ZERO), "{text}");
         }
     }
 }
