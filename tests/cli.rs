@@ -7,6 +7,7 @@ use regex::Regex;
 use tempfile::TempDir;
 
 const MANUAL: &str = include_str!("../docs/configuration.md");
+const GUARDS: &str = include_str!("../docs/guards.md");
 
 /// A directory to run flyball in, with nothing in its environment.
 struct Desk {
@@ -126,6 +127,10 @@ fn a_wrong_key_or_value_in_the_file_is_named_with_its_place() {
         ("[[time-window]]\ntime-zone = 'Mars'", ["time-zone in f.toml: \"Mars\"", "Europe/Berlin"]),
         ("[[time-window]]\ntime-zone = 'UTC'", ["changes nothing", "max-rate"]),
         ("# old\rMac", ["line 1", "carriage return"]),
+        ("latency\u{a0}= '1s'", ["f.toml, line 1", "no-break space"]),
+        ("latency =\u{a0}'1s'", ["f.toml, line 1", "no-break space"]),
+        ("\nlatency = “1s”", ["f.toml, line 2", "curly quote"]),
+        ("```toml\nlatency = '1s'\n```", ["f.toml, line 1", "Markdown"]),
         ("[[time-window]]\ndays = 'mo-fr'", ["days in f.toml: \"mo-fr\"", "mon-fri"]),
         ("[[time-window]]\nfrom = '8pm'", ["from in f.toml: \"8pm\"", "24-hour"]),
     ] {
@@ -179,7 +184,7 @@ fn every_example_is_valid() {
     for name in names {
         desk.run(&format!("check --config {name}")).exits(0, &[]);
     }
-    for example in captures("(?s)```toml\n(.*?)```", MANUAL) {
+    for example in captures("(?s)```toml\n(.*?)```", &[MANUAL, GUARDS].concat()) {
         check_toml(example).exits(0, &[]);
     }
 }
@@ -263,6 +268,7 @@ fn check_prints_what_each_cluster_must_grant() {
     let (source, target) = said.split_once("# The cluster at b:1").unwrap();
     assert!(source.contains("--topic 'mm2-offset-syncs.B.internal' --operation Read"), "{source}");
     assert!(source.contains(r"--allow-principal 'User:o'\''k'"), "{source}");
+    assert!(target.contains("--topic 'mm2-configs.A.internal' --operation Read"), "{target}");
     let fence = "--transactional-id 'flyball.' --resource-pattern-type prefixed --operation Write";
     assert!(target.contains(fence) && !source.contains(fence), "{said}");
 
@@ -300,4 +306,97 @@ fn a_split_parts_the_topics_and_shows_no_secret() {
     );
     assert!(!said.contains("hunter2"));
     desk.run("split A->B --mm2-config mm2").exits(2, &["critical-topics"]);
+}
+
+#[test]
+fn the_page_on_guards_lists_exactly_their_keys_and_presets() {
+    let offered = ["feeds.f.x = 1", "guards.g.x = 1", "guards.g.preset = 'x'"]
+        .map(|text| captures("`([a-z-]+)`", &check_toml(text).exits(2, &["expected"])));
+    assert_eq!(
+        captures(r"(?m)^\| `([a-z-]+)` \|", GUARDS),
+        offered.into_iter().flatten().collect()
+    );
+}
+
+#[test]
+fn a_guard_is_explained_and_its_credentials_are_not() {
+    let said = check_toml(
+        "[feeds.app]\nscrape = 'http://ada:hunter2@app:80/metrics?key=hunter3'
+         login = { user = 'ada', password = 'hunter4' }
+         [guards.send]\nfeed = 'app'\nmetric = 'send_seconds'\ntake = 'p99.9'\nlimit = '250ms'
+         brokers = [3, 1]",
+    )
+    .exits(
+        0,
+        &["Guard send", "p99.9 of send_seconds", "250ms (a reading of 0.25)", "brokers 1, 3"],
+    );
+    assert!(!said.contains("hunter"), "{said}");
+}
+
+#[test]
+fn a_wrong_guard_or_feed_is_refused_with_the_cause() {
+    let (page, disk) = ("scrape = 'http://{host}:1'", "preset = 'disk'");
+    let login = |keys: &str| format!("{page}\nlogin = {keys}");
+    for (feed, guard, cause) in [
+        (page, "", "one of preset, query and metric"),
+        (page, "metric = 'm'", "needs a limit"),
+        (page, "metric = 'm{a=\"b\"}'\nlimit = 1", "labels = {"),
+        (page, "metric = 'm'\nlimit = 1\ntake = 'p100'", "such as p99"),
+        (page, "query = 'up'\nlimit = 1", "needs a feed with prometheus"),
+        (page, "query = ' '\nlimit = 1", "query is empty"),
+        (page, "preset = 'disk'\nlimit = 80", "such as \"80%\""),
+        (page, "preset = 'disk'\nlimit = '120%'", "never be reached"),
+        (page, "preset = 'produce-time'\nlimit = 100", "such as \"250ms\""),
+        (page, "preset = 'disk'\nbrokers = '1-3'", "not a broker's id"),
+        ("", disk, "either scrape or prometheus"),
+        ("scrape = 'ada:hunter2@app:80'", disk, "expected a URL"),
+        ("scrape = 'http://{hots}:1'", disk, "expected a URL"),
+        (&login("'ada:hunter2'"), disk, "expected a table"),
+        (&login("{ password = 'hunter2' }"), disk, "needs a user"),
+        (&login("{ user = 'a', password = '${env:UNSET}' }"), disk, "is not set"),
+        (&login("{ token-file = 'absent' }"), disk, "No such file"),
+    ] {
+        let text = format!("[feeds.f]\n{feed}\n[guards.g]\nfeed = 'f'\n{guard}");
+        assert!(!check_toml(text).exits(2, &[cause]).contains("hunter2"));
+    }
+    let guarded = format!("feeds.f.{page}\nguards.g = {{ feed = 'f', {disk} }}");
+    check_toml(format!("guards.g = {{ feed = 'f', {disk} }}")).exits(2, &["not in [feeds]"]);
+    check_toml(format!("feeds.f.{page}")).exits(2, &["no guard reads it"]);
+    check_toml("probe = false").exits(2, &["at least one guard"]);
+    check_toml(format!("probe = false\nlatency = '1s'\n{guarded}")).exits(2, &["nothing measures"]);
+
+    let alone = Desk::new().file("toml", format!("probe = false\n{guarded}"));
+    let grants = alone.run("check --bootstrap-server k:1 --config toml --grants commands");
+    assert!(!grants.exits(0, &["__flyball_state"]).contains("probe"));
+}
+
+#[test]
+fn a_connector_is_read_with_or_without_its_wrapper() {
+    let settings = r#""connector.class": "org.apache.kafka.connect.mirror.MirrorSourceConnector",
+        "source.cluster.alias": "east", "tasks.max": 4, "topics.exclude": null,
+        "source.cluster.bootstrap.servers": "a:1", "target.cluster.bootstrap.servers": "b:1",
+        "source.cluster.security.protocol": "SASL_PLAINTEXT", "source.cluster.sasl.mechanism": "PLAIN",
+        "source.cluster.sasl.jaas.config": " M required  username=\"ada\" password=\"hunter2\" ; ""#;
+    let check = |text: String| Desk::new().file("c.json", text).run("check --connector c.json");
+    let flat = format!(r#"{{"name": "dr", {settings}}}"#);
+    let said = check(flat.clone())
+        .exits(0, &["Flow dr", "east.t", "east->target|dr-0|replication-consumer, user ada"]);
+    assert!(!said.contains("hunter2"));
+    let wrapped = format!("\u{feff}{{\"name\": \"dr\",\r\n\"config\": {{{settings}}}}}\r\n");
+    assert_eq!(check(wrapped).exits(0, &[]), said);
+    for (from, to, cause) in [
+        ("SourceConnector", "HeartbeatConnector", "connector.class"),
+        ("\"name\"", "\"title\"", "has no name"),
+        (": 4", ": [4]", "tasks.max is a list"),
+        ("; \"}", "; \",}", "trailing comma"),
+        ("a:1", "{SOURCE}", "`{SOURCE}` is not a broker address"),
+    ] {
+        check(flat.replace(from, to)).exits(2, &[cause]);
+    }
+}
+
+#[test]
+fn security_settings_that_no_protocol_turns_on_are_pointed_out() {
+    let desk = Desk::new().file("client", "bootstrap.servers=k:1\nsasl.mechanism=PLAIN");
+    desk.run("check --command-config client").exits(0, &["warning: without security.protocol"]);
 }

@@ -8,15 +8,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use derive_more::Display;
 
 pub use self::{
-    audit::warn_of_missing,
+    audit::{warn_of_missing, warn_of_unreadable},
     grants::{Format, grants, quoted},
 };
 use crate::{
-    config::{Config, Definition},
+    config::{Config, Definition, Runtime},
     kafka::Endpoint,
     model::Topic,
     state::GROUP_PREFIX,
 };
+
+const MIRRORED_READ: &str = "to read the timestamps of mirrored records";
 
 /// What an instance does in one cluster, besides watching and probing it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,7 +26,7 @@ pub struct Role {
     pub governs_moves: bool,
     pub keeps_state: bool,
     pub is_mirrored: bool,
-    /// MirrorMaker 2's offset-syncs topics.
+    /// MirrorMaker 2's own topics.
     pub follows: BTreeSet<Topic>,
 }
 
@@ -76,6 +78,10 @@ pub fn roles<'a>(
         roles.entry(flow.source.to_string()).or_default().is_mirrored = true;
         roles.entry(flow.target.to_string()).or_default().keeps_state = true;
         roles.entry(syncs_at.to_string()).or_default().follows.insert(flow.syncs.clone());
+        if let Runtime::Dedicated { configs, statuses } = &flow.runtime {
+            let target = roles.entry(flow.target.to_string()).or_default();
+            target.follows.extend([configs.clone(), statuses.clone()]);
+        }
     }
     roles
 }
@@ -98,7 +104,7 @@ pub fn acls(config: &Config, role: &Role) -> Vec<Acl> {
         (true, EveryTopic, Describe, "to see partitions and offsets"),
         (true, EveryTopic, DescribeConfigs, "to read throttled replicas and retention"),
         (*governs_moves, EveryTopic, AlterConfigs, "to list throttled replicas"),
-        (*is_mirrored, EveryTopic, Read, "to read the timestamps of mirrored records"),
+        (*is_mirrored, EveryTopic, Read, MIRRORED_READ),
         (true, EveryGroup, Describe, "to see consumer lag"),
         (config.probe, probe.clone(), Create, "to create it"),
         (config.probe, probe.clone(), Alter, "to add partitions"),
@@ -109,7 +115,7 @@ pub fn acls(config: &Config, role: &Role) -> Vec<Acl> {
         (*keeps_state, OwnGroups, Read, "to elect the active instance"),
         (*keeps_state, OwnTransactions, Write, "to fence the journal"),
     ];
-    let syncs = follows.iter().map(|t| (true, Topic(t.clone()), Read, "to measure mirror lag"));
+    let syncs = follows.iter().map(|t| (true, Topic(t.clone()), Read, "to follow MirrorMaker 2"));
     let needed = table.into_iter().chain(syncs).filter(|(needed, ..)| *needed);
     needed.map(|(_, resource, operation, purpose)| Acl { resource, operation, purpose }).collect()
 }

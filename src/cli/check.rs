@@ -8,7 +8,9 @@ use jiff::Timestamp;
 use super::{Failure, SidecarFlags, plan, print};
 use crate::{
     access::{self, Format},
-    config::{Config, Definition, Feed, GuardSettings, Patterns, Properties, TimeWindow},
+    config::{
+        Config, Definition, Feed, GuardSettings, Patterns, Properties, TimeWindow, connector_file,
+    },
     kafka::Endpoint,
     model::{Concern, Flow, Identity},
     report::{DEFAULT_ADDRESS, Table, printable},
@@ -39,6 +41,9 @@ pub struct Args {
     /// Read this reassignment plan instead. `flyball move --dry-run` also checks it against a cluster
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
+    /// Also read this MirrorSourceConnector's JSON, as if it ran on a --connect-url (repeatable)
+    #[arg(long, value_name = "FILE", conflicts_with = "plan")]
+    connector: Vec<PathBuf>,
     #[command(flatten)]
     flags: SidecarFlags,
 }
@@ -49,18 +54,24 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         plan::judge(&file.findings)?;
         return print(plan::describe::assignments(&file.assignments).to_string().trim_end());
     }
-    let config = args.flags.load()?;
+    let config = if args.connector.is_empty() { args.flags.load() } else { args.flags.load_any() }?;
     config.try_feed_logins()?;
     let mut sections = vec![("Settings".to_owned(), settings(&config))];
     if let Some(client) = config.cluster()? {
+        let is_secure = |key: &String| key.starts_with("ssl.") || key.starts_with("sasl.");
+        if client.keys().any(is_secure) && !client.contains_key("security.protocol") {
+            eprintln!("warning: without security.protocol, the ssl and sasl settings do nothing");
+        }
         let mut table = properties(&client);
         table.row(&[&"", &"which means", &config.endpoint()?.security]);
         sections.push(("Cluster".into(), table));
     }
     let flows = Discovery::new(&config).map_err(Failure::bad_input)?.flows();
     flows.troubles.iter().for_each(|trouble| eprintln!("warning: {}", printable(trouble)));
+    let connectors = args.connector.iter().map(|path| connector_file::load(path, &config));
+    let connectors: Vec<_> = connectors.try_collect().map_err(Failure::bad_input)?;
+    let definitions = flows.found.values().map(|found| &*found.definition).chain(&connectors);
     if let Some(format) = args.grants {
-        let definitions = flows.found.values().map(|found| &*found.definition);
         let roles = access::roles(config.endpoint().ok().as_ref(), definitions);
         let grants = |(servers, role): (&String, _)| {
             access::grants(&config, servers, role, &args.user, format)
@@ -71,8 +82,8 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         let feed = &config.feeds[&settings.feed];
         sections.push((printable(&format!("Guard {name}")), guard(settings, feed)));
     }
-    for (id, found) in &flows.found {
-        sections.push((printable(&format!("Flow {id}")), flow(&found.definition)));
+    for definition in definitions {
+        sections.push((printable(&format!("Flow {}", definition.flow.id)), flow(definition)));
     }
     print(sections.iter().map(|(title, table)| format!("{title}\n{table}")).join("\n").trim_end())
 }

@@ -148,9 +148,14 @@ impl ClusterFlags {
 }
 
 impl SidecarFlags {
-    /// Reads the configuration, and starts logging as it says. It must name something to govern.
+    /// Reads the configuration, and starts logging as it says.
+    pub fn load_any(&self) -> Result<Config, config::Error> {
+        load(self.pacing.cluster.config.as_deref(), self, Level::INFO)
+    }
+
+    /// The same, but it must name something to govern.
     pub fn load(&self) -> Result<Config, config::Error> {
-        let config = load(self.pacing.cluster.config.as_deref(), self, Level::INFO)?;
+        let config = self.load_any()?;
         match config.endpoint() {
             Err(config::Error::NoCluster) if config.has_mirrors() => Ok(config),
             Err(config::Error::NoCluster) => Err(config::Error::NothingToGovern),

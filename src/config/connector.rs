@@ -64,7 +64,9 @@ pub enum Error {
         "{0} has no `clusters`: it is not a MirrorMaker 2 file (for Connect, use --connect-url)"
     )]
     NoClusters(PathBuf),
-    #[error("{0} enables no flow: expected a line such as `A->B.enabled = true`")]
+    #[error("{0} is a Kubernetes resource: give its Connect cluster's address as --connect-url")]
+    Manifest(PathBuf),
+    #[error("{0} enables no flow: expected a line such as `A->B.enabled = true`, with no quotes")]
     NoFlows(PathBuf),
     #[error("flow {flow}: {key} is {value:?}, and not a whole number")]
     Number { flow: FlowId, key: &'static str, value: String },
@@ -116,7 +118,8 @@ impl Definition {
         let syncs_at_target = is("offset-syncs.topic.location", "target");
         let other_side = if syncs_at_target { from } else { to };
         let class = text("replication.policy.class", ".DefaultReplicationPolicy");
-        let keeps_names = !class.ends_with(".DefaultReplicationPolicy");
+        let prefix = format!("{from}{separator}");
+        let keeps_names = !class.ends_with(".DefaultReplicationPolicy") || prefix.is_empty();
         let transactional = is_transactional(worker);
         let spacing = number(&id, &connector, "offset.lag.max", 100u32)?;
         let patterns = |list: &str| Patterns::new(list.split(',').map(str::trim)).ok();
@@ -136,7 +139,7 @@ impl Definition {
                 .get("isolation.level")
                 .is_some_and(|it| it == "read_committed"),
             starts_at_end: consumer.get("auto.offset.reset").is_some_and(|it| it == "latest"),
-            prefix: format!("{from}{separator}"),
+            prefix,
             keeps_names,
             returning: format!("{to}{separator}"),
             filter: patterns(text("topics", ".*")).zip(patterns(excluded)),
@@ -245,11 +248,8 @@ fn endpoint(
             None => theirs,
         },
     };
-    Endpoint::from_properties(&client, None).map_err(|cause| Error::Cluster {
-        flow: id.clone(),
-        side,
-        cause,
-    })
+    let refuse = |cause| Error::Cluster { flow: id.clone(), side, cause };
+    Ok(Endpoint::from_properties(&client, None).map_err(refuse)?.following(own))
 }
 
 fn is_transactional(worker: &Properties) -> bool {

@@ -78,6 +78,7 @@ impl Written {
         }
         match (self.preset, self.query.clone(), self.metric.clone(), self.take) {
             (Some(preset), None, None, None) => Ok(Measure::Preset(preset)),
+            (_, Some(query), ..) if query.trim().is_empty() => Err("its query is empty".into()),
             (None, Some(query), None, None) => Ok(Measure::Query(query)),
             (None, None, Some(name), take) => {
                 Ok(Measure::Metric(name, take.unwrap_or(Take::Value)))

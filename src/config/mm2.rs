@@ -11,7 +11,9 @@ use super::{
 };
 
 /// The connector settings that may stand at the top of the file, for every flow.
-const COMMON: [&str; 9] = [
+const COMMON: [&str; 11] = [
+    "source.cluster.alias",
+    "target.cluster.alias",
     "tasks.max",
     "topics",
     "errors.tolerance",
@@ -25,9 +27,15 @@ const COMMON: [&str; 9] = [
 
 /// The flows that the file enables.
 pub fn load(path: &Path, config: &Config) -> Result<Vec<Definition>, Error> {
-    let file = properties::load(path)?;
-    let clusters = file.get("clusters").ok_or_else(|| Error::NoClusters(path.into()))?;
-    let aliases = clusters.split(',').map(str::trim).filter(|alias| !alias.is_empty()).unique();
+    let file = properties::read(path)?;
+    if file.contains_key("apiVersion") {
+        return Err(Error::Manifest(path.into()));
+    } else if !file.contains_key("clusters") {
+        return Err(Error::NoClusters(path.into()));
+    }
+    let file = properties::resolve(&file)?;
+    let aliases =
+        file["clusters"].split(',').map(str::trim).filter(|alias| !alias.is_empty()).unique();
     let pairs = aliases.permutations(2).map(|pair| (pair[0], pair[1]));
     let is_enabled = |(source, target): &(&str, &str)| {
         let flag = |key: &str| file.get(key).map(|value| value.eq_ignore_ascii_case("true"));
@@ -51,7 +59,7 @@ fn flow(
     let id = format!("{source}->{target}");
     let mut connector = starting_with(file, &COMMON);
     for (side, alias) in [("source", source), ("target", target)] {
-        connector.insert(format!("{side}.cluster.alias"), alias.into());
+        connector.entry(format!("{side}.cluster.alias")).or_insert(alias.into());
         connector.extend(cluster(file, alias).into_iter().map(|(key, value)| {
             let of_client = ["consumer", "producer", "admin"].iter().any(|it| key.starts_with(it));
             (
@@ -159,6 +167,15 @@ mod tests {
     }
 
     #[test]
+    fn empty_aliases_at_the_top_take_the_prefix_off() {
+        let found =
+            only("replication.policy.separator=\nsource.cluster.alias=\ntarget.cluster.alias=");
+        assert_eq!(found.target_topic(&"orders".into()).as_str(), "orders");
+        assert_eq!(found.syncs.as_str(), "mm2-offset-syncsinternal");
+        assert!(found.would_mirror("orders") && found.sync_spacing.is_some());
+    }
+
+    #[test]
     fn overridden_ids_and_logins_are_followed() {
         let found = only(
             "A.consumer.client.id=dr\nB.producer.client.id=one
@@ -214,7 +231,8 @@ mod tests {
     fn a_file_that_cannot_be_governed_is_refused_with_the_cause() {
         let enabled = format!("{CLUSTERS}A->B.enabled=true\n");
         for (text, cause) in [
-            ("bootstrap.servers=a:1".into(), "has no `clusters`"),
+            ("bootstrap.servers=${file:/absent:servers}".into(), "has no `clusters`"),
+            ("apiVersion: v1\nspec:\n  clusters:\n  - alias: A".into(), "Kubernetes resource"),
             (CLUSTERS.into(), "enables no flow"),
             (format!("{enabled}tasks.max=many"), "tasks.max"),
             (format!("{enabled}B.bootstrap.servers=b"), "its target cluster"),

@@ -1,6 +1,7 @@
 //! The operator's settings: flags over `FLYBALL_` variables over a TOML file.
 
 pub mod connector;
+pub mod connector_file;
 mod copying;
 mod feeds;
 pub mod file;
@@ -217,7 +218,8 @@ impl Config {
 
     /// That cluster's address and security, with its key and trust stores read.
     pub fn endpoint(&self) -> Result<Endpoint, Error> {
-        Ok(Endpoint::from_properties(&self.required_cluster()?, None)?)
+        let endpoint = Endpoint::from_properties(&self.required_cluster()?, None)?;
+        Ok(endpoint.following(self.command_config.as_deref()))
     }
 
     pub fn own_topics(&self) -> OwnTopics {

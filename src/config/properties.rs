@@ -8,7 +8,7 @@ use std::{
     sync::LazyLock,
 };
 
-use java_properties::{Line, LineContent, PropertiesError, PropertiesIter};
+use java_properties::{LineContent, PropertiesError, PropertiesIter};
 use regex::Regex;
 
 use super::file::{self, FileError, SIZE_LIMIT};
@@ -20,12 +20,19 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\{(?<provider>[^}:]*):(?:(?<path>[^}:]*):)?(?<name>[^}]*)\}").expect("is valid")
 });
 
+/// The start of a setting that may be secret.
+static SECRET_SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(ssl|sasl)\.[a-z.]*(password|config|key|secret)\s*[=:]").expect("is valid")
+});
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     File(#[from] FileError),
     #[error("{path} is not a Java properties file: {cause}")]
     Syntax { path: PathBuf, cause: PropertiesError },
+    #[error("{path}, line {line}: {mistake}")]
+    Mistake { path: PathBuf, line: usize, mistake: &'static str },
     #[error("cannot resolve {reference} in {key}: {cause}")]
     Reference { key: String, reference: String, cause: Box<Error> },
     #[error("{path} has no key {name}")]
@@ -48,14 +55,33 @@ pub fn read(path: &Path) -> Result<Properties, Error> {
     let mut properties = Properties::new();
     // The final newline ends a last line that has a trailing backslash.
     for line in PropertiesIter::new(bytes.chain(&b"\n"[..])) {
-        match line.map(Line::consume_content) {
-            Ok(LineContent::KVPair(key, value)) => _ = properties.insert(key, value.trim().into()),
-            Ok(LineContent::Comment(_)) => {}
+        match line.map(|line| (line.line_number(), line.consume_content())) {
+            Ok((line, LineContent::KVPair(key, value))) => {
+                if let Some(mistake) = mistake(&key, &value) {
+                    return Err(Error::Mistake { path: path.into(), line, mistake });
+                }
+                properties.insert(key, value.trim_matches(|c| c <= ' ').into());
+            }
+            Ok((_, LineContent::Comment(_))) => {}
             Err(cause) if is_in_comment(&cause, &lines) => {}
             Err(cause) => return Err(Error::Syntax { path: path.into(), cause }),
         }
     }
     Ok(properties)
+}
+
+/// What Kafka would take for part of a key or a value, and then fail on far from the cause.
+fn mistake(key: &str, value: &str) -> Option<&'static str> {
+    // Read as Latin-1, a no-break space in UTF-8 has this letter before it.
+    let is_spaced = key.contains('\u{a0}') || value.trim_start_matches('Â').starts_with('\u{a0}');
+    if is_spaced && key.contains('.') {
+        return Some("it has a no-break space, as text from a web page does: retype its spaces");
+    }
+    // Messages quote addresses and paths, and would then quote the secret too.
+    let is_joined = !key.ends_with("jaas.config")
+        && ["bootstrap.", "security.", "ssl.", "sasl."].iter().any(|group| key.contains(group))
+        && SECRET_SETTING.is_match(&REFERENCE.replace_all(value, ""));
+    is_joined.then_some("another setting is joined on to it: is there a backslash at its end?")
 }
 
 /// The crate reads escapes in comments too, and trips on `# C:\users`. Java does not.
@@ -84,6 +110,11 @@ fn resolve_value(properties: &Properties, key: &str, value: &str) -> Result<Stri
         let whole = parts.get_match();
         let path = Path::new(parts.name("path").map_or("", |path| path.as_str()));
         let found = look_up(provider_kind(properties, &parts["provider"]), path, &parts["name"]);
+        // Kafka leaves such text alone. It may be part of a password.
+        if matches!(found, Err(Error::NoSuchProvider)) && !declares(properties, &parts["provider"])
+        {
+            continue;
+        }
         resolved += &value[copied..whole.start()];
         resolved += &found.map_err(|cause| Error::Reference {
             key: key.into(),
@@ -93,6 +124,11 @@ fn resolve_value(properties: &Properties, key: &str, value: &str) -> Result<Stri
         copied = whole.end();
     }
     Ok(resolved + &value[copied..])
+}
+
+fn declares(properties: &Properties, provider: &str) -> bool {
+    let declared = properties.get("config.providers").into_iter().flat_map(|all| all.split(','));
+    declared.map(str::trim).any(|name| name == provider)
 }
 
 /// A provider goes by any name that the file gives its class, or else by its usual name.
@@ -160,6 +196,34 @@ mod tests {
         let message = load_text("jaas=hunter2 ${env:NOT_SET_ANYWHERE}").unwrap_err().to_string();
         assert!(message.contains("${env:NOT_SET_ANYWHERE} in jaas"), "{message}");
         assert!(!message.contains("hunter2"), "{message}");
+    }
+
+    #[test]
+    fn only_a_declared_provider_is_refused_for_being_unknown() {
+        assert_eq!(load_text("word=a${vault:b}${x:y}").unwrap()["word"], "a${vault:b}${x:y}");
+        let refusal = load_text("config.providers=file, vault\nword=${vault:b}").unwrap_err();
+        assert!(refusal.to_string().contains("only the file, directory and env"), "{refusal}");
+    }
+
+    #[test]
+    fn only_what_java_calls_a_space_is_trimmed() {
+        assert_eq!(load_text("word=voil\u{e0} \t").unwrap()["word"], "voil\u{c3}\u{a0}");
+    }
+
+    #[test]
+    fn a_hidden_mistake_is_refused_with_its_line_and_no_value() {
+        for (text, cause) in [
+            ("A->B.enabled\u{a0}= true", "line 2: it has a no-break space"),
+            ("ssl.key.password =\u{a0}hunter2", "line 2: it has a no-break space"),
+            (
+                "ssl.keystore.location=/k\\\nssl.keystore.password=hunter2",
+                "line 2: another setting",
+            ),
+            ("A.bootstrap.servers=a:1,\\\nA.sasl.jaas.config: hunter2", "line 2: another setting"),
+        ] {
+            let message = load_text(format!("Some\u{a0}prose\n{text}")).unwrap_err().to_string();
+            assert!(message.contains(cause) && !message.contains("hunter2"), "{message}");
+        }
     }
 
     #[test]

@@ -41,14 +41,19 @@ impl Provider for Layer {
 
 fn toml(path: &Path) -> Result<Layer, Error> {
     let text = file::read_text(path, file::SIZE_LIMIT)?;
-    let settings = Toml::from_str(&text).map_err(|error| Error::Toml {
-        path: path.into(),
+    let settings = Toml::from_str(&text).map_err(|error| {
         // The line itself is left out: it may hold a secret.
-        line: error.span().map_or(1, |span| text[..span.start].split('\n').count()),
-        problem: match error.message().trim() {
-            "" => "an unexpected character, such as a carriage return with no line feed".into(),
-            message => message.replace('\n', ": "),
-        },
+        let (before, rest) = text.split_at(error.span().map_or(0, |span| span.start));
+        let problem = match (rest.chars().next(), error.message().trim()) {
+            (Some('\u{a0}'), _) => "a no-break space, as in text from a web page".into(),
+            (Some('“' | '”' | '‘' | '’'), _) => "a curly quote".into(),
+            (Some('`'), _) => "a backtick, as in Markdown".into(),
+            (_, "") => {
+                "an unexpected character, such as a carriage return with no line feed".into()
+            }
+            (_, message) => message.replace('\n', ": "),
+        };
+        Error::Toml { path: path.into(), line: before.split('\n').count(), problem }
     })?;
     let shown = path.display().to_string();
     let place = move |_: &Profile, key: &[&str]| format!("{} in {shown}", key.join("."));

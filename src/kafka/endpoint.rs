@@ -1,6 +1,6 @@
 //! Where a cluster is, and how to talk to it.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, path::Path, str::FromStr};
 
 use itertools::Itertools;
 
@@ -46,6 +46,11 @@ impl Endpoint {
             return Err(EndpointError::NoServers);
         }
         Ok(Self { bootstrap, security: Security::from_properties(properties)? })
+    }
+
+    /// Has each new connection take its security from the file that the properties came from.
+    pub fn following(self, file: Option<&Path>) -> Self {
+        Self { security: file.into_iter().fold(self.security, Security::following), ..self }
     }
 }
 

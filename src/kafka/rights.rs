@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use kafka_protocol::messages::{ApiKey, DescribeClusterRequest};
+use kafka_protocol::messages::{ApiKey, DescribeClusterRequest, DescribeGroupsRequest, GroupId};
 
-use super::{Client, Error, Result, Route, client::metadata_request, wire::CLUSTER};
+use super::{
+    Client, Code, Error, Result, Route,
+    client::metadata_request,
+    wire::{CLUSTER, text},
+};
 use crate::model::Topic;
 
 /// Without `Describe` on a resource, Kafka tells nothing: it then seems absent, with no rights.
@@ -28,6 +32,13 @@ impl Client {
         let reply = self.send(Route::Any, &request).await?;
         Error::check(ApiKey::DescribeCluster, reply.error_code, None, CLUSTER)?;
         Ok(Rights { exists: true, operations: reply.cluster_authorized_operations })
+    }
+
+    /// A broker checks this before it looks whether the group is its own.
+    pub async fn may_describe_group(&self, group: &str) -> Result<bool> {
+        let request = DescribeGroupsRequest::default().with_groups(vec![GroupId(text(group))]);
+        let groups = self.send(Route::Any, &request).await?.groups;
+        Ok(groups.iter().all(|it| it.error_code != Code::GroupAuthorizationFailed.code()))
     }
 
     pub async fn topic_rights(&self, topics: &[Topic]) -> Result<BTreeMap<Topic, Rights>> {

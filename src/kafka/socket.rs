@@ -44,6 +44,7 @@ pub struct Socket {
 
 impl Socket {
     pub async fn open(address: &Address, security: &Security) -> Result<Self> {
+        let security = &security.latest();
         let mut socket = Self {
             address: address.clone(),
             stream: connect(address, security).await?,

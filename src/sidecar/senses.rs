@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::duties::Duties;
 use crate::{
-    clock,
+    access, clock,
     config::{Config, Definition},
     model::{ClusterId, Decision, FlowId, FlowObservation, Observation, Scope},
     sense::{
@@ -52,8 +52,10 @@ impl Senses {
             let kept = earlier.remove(&id).filter(|it| it.definition.is_measured_like(&definition));
             let sensor = kept.unwrap_or_else(|| {
                 let (publish, latest) = watch::channel(None);
+                let audit = access::warn_of_unreadable(source.client.clone(), definition.clone());
                 let clients = (source.client, target.client);
-                let task = tokio::spawn(watch_flow(found, discovered.clone(), clients, publish));
+                let watch = watch_flow(found, discovered.clone(), clients, publish);
+                let task = tokio::spawn(async { _ = tokio::join!(audit, watch) });
                 FlowSensor { definition, latest, _task: AbortOnDropHandle::new(task) }
             });
             self.flows.insert(id, sensor);

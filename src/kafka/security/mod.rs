@@ -13,6 +13,7 @@ mod msk;
 mod oauth;
 mod oidc;
 mod options;
+mod renewal;
 mod sasl;
 mod scram;
 mod stores;
@@ -21,10 +22,10 @@ mod tests;
 mod tls;
 mod token;
 
-use std::{fmt, sync::Arc};
+use std::{fmt, path::Path, sync::Arc};
 
 pub(super) use self::tls::Tls;
-use self::{options::Options, sasl::Sasl};
+use self::{options::Options, renewal::Renewal, sasl::Sasl};
 use super::EndpointError;
 use crate::config::properties::Properties;
 
@@ -35,6 +36,7 @@ pub struct Security {
     pub(super) sasl: Option<Arc<Sasl>>,
     /// Of the properties it came from, so that a change can be noticed without keeping them.
     fingerprint: [u8; 32],
+    renewal: Option<Arc<Renewal>>,
 }
 
 impl Security {
@@ -47,7 +49,7 @@ impl Security {
     pub(super) fn from_properties(properties: &Properties) -> Result<Self, EndpointError> {
         let options = Options::of_client(properties);
         let key = "security.protocol";
-        let (tls, sasl) = match &*options.get(key).unwrap_or("PLAINTEXT").to_uppercase() {
+        let (tls, sasl) = match &*options.raw(key).unwrap_or("PLAINTEXT").to_uppercase() {
             "PLAINTEXT" => (false, false),
             "SSL" => (true, false),
             "SASL_PLAINTEXT" => (false, true),
@@ -58,7 +60,19 @@ impl Security {
             sasl: sasl.then(|| Sasl::new(options)).transpose()?.map(Arc::new),
             tls: tls.then(|| Tls::new(options)).transpose()?.map(Arc::new),
             fingerprint: fingerprint(options),
+            renewal: None,
         })
+    }
+
+    pub(super) fn following(self, file: &Path) -> Self {
+        let has_credentials = self.tls.is_some() || self.sasl.is_some();
+        let renewal = has_credentials.then(|| Renewal::new(file.into(), self.clone()).into());
+        Self { renewal, ..self }
+    }
+
+    /// What a new connection is to use.
+    pub(super) fn latest(&self) -> Self {
+        self.renewal.as_ref().map_or_else(|| self.clone(), |renewal| renewal.latest())
     }
 }
 

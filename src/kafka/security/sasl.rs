@@ -37,7 +37,10 @@ pub struct Login {
 impl Sasl {
     pub(super) fn new(client: Options) -> Result<Self, EndpointError> {
         let jaas = client.get(JAAS).map(jaas::options).transpose();
-        let jaas = jaas.map_err(|cause| client.refuse(JAAS, cause))?.unwrap_or_default();
+        let pasted = client.get(JAAS).is_some_and(|text| text.contains('\u{a0}'));
+        let hint = if pasted { ": it has a no-break space, so retype its spaces" } else { "" };
+        let jaas = jaas.map_err(|cause| client.refuse(JAAS, format_args!("{cause}{hint}")))?;
+        let jaas = jaas.unwrap_or_default();
         let jaas = Options::of_jaas(&jaas);
         match &*client.get(MECHANISM).unwrap_or("GSSAPI").to_uppercase() {
             "PLAIN" => Login::new(client, jaas).map(Self::Plain),

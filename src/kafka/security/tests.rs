@@ -1,4 +1,4 @@
-//! What properties mean, and why some are refused. `tests/kafka/security.rs` tries them on Kafka.
+//! What properties mean, and why some are refused. `tests/kafka/security` tries them on Kafka.
 
 use super::*;
 
@@ -70,6 +70,8 @@ fn a_refusal_names_the_key_and_the_cause() {
     for (refusal, expected) in [
         (read("security.protocol=TLS"), "security.protocol: `TLS` is not supported: use PLAINTEXT"),
         (read("security.protocol=SSL password=SECRET"), "security.protocol: `SSL…` is not"),
+        (read("security.protocol="), "security.protocol: `` is not supported"),
+        (sasl("PLAIN", "username=ada\u{a0}password=SECRET", ""), "no-break space"),
         (tls("ssl.truststore.location=/absent"), "ssl.truststore.location: cannot read /absent"),
         (tls("ssl.truststore.certificates=SECRET"), "it is not a whole PEM, PKCS12 or JKS store"),
         (tls("ssl.keystore.key=SECRET"), "ssl.keystore.certificate.chain: is required"),
@@ -106,4 +108,28 @@ fn only_a_change_to_its_own_properties_makes_it_differ() {
     };
     assert_eq!(with("old", "0"), with("old", "5"));
     assert_ne!(with("old", "0"), with("new", "0"));
+}
+
+#[test]
+fn a_followed_file_changes_the_login_but_never_the_protocol() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let write = |protocol: &str, jaas: &str| {
+        let text = format!(
+            "security.protocol={protocol}\nsasl.mechanism=PLAIN\nsasl.jaas.config=M required {jaas}"
+        );
+        std::fs::write(&file, text).unwrap();
+    };
+    write("SASL_SSL", "username=ada password=a;");
+    let client = crate::config::properties::load(file.path()).unwrap();
+    let security = Security::from_properties(&client).unwrap().following(file.path());
+    for (protocol, jaas, user) in [
+        ("SASL_SSL", "username=bob password=b;", "as bob"),
+        ("SASL_SSL", "username=cut passw", "as bob"),
+        ("SASL_PLAINTEXT", "username=eve password=e;", "as bob"),
+        ("SASL_SSL", "username=cy password=c;", "as cy"),
+    ] {
+        write(protocol, jaas);
+        let latest = security.latest().to_string();
+        assert!(latest.starts_with("TLS") && latest.ends_with(user), "{latest}");
+    }
 }

@@ -17,7 +17,9 @@ use super::{
 };
 use crate::{
     clock,
-    config::{Config, Definition, DefinitionError, Properties, Runtime, mm2},
+    config::{
+        Config, Definition, DefinitionError, Properties, Runtime, connector_file::is_of, mm2,
+    },
     model::{ClientId, FetchOnly, FlowId, Scope, TaskState},
     units::Moment,
     web::{self, HttpError},
@@ -273,12 +275,6 @@ impl Worker {
             })
             .map_err(|error| error.to_string())
     }
-}
-
-/// Connect takes a class with or without its package, and its `Connector`.
-fn is_of(config: &Properties, kind: &str) -> bool {
-    let class = config.get("connector.class").map_or("", |class| class.trim());
-    class.trim_end_matches("Connector").rsplit('.').next() == Some(kind)
 }
 
 #[cfg(test)]

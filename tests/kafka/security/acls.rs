@@ -2,30 +2,34 @@
 
 use std::thread;
 
-use lab::{Cluster, ClusterSpec, Lab, LoadSpec, MB, PATIENCE, Plan, wait_until};
+use lab::{BrokerId, Cluster, ClusterSpec, Lab, LoadSpec, MB, Mode, PATIENCE, Plan, wait_until};
 
 use super::{MODULES, SASL, SECRET};
 
+fn secured(brokers: BrokerId) -> ClusterSpec {
+    let login = format!("{MODULES}.plain.PlainLoginModule required user_flyball={SECRET};");
+    ClusterSpec::brokers(brokers)
+        .listener("SASL", SASL, "SASL_PLAINTEXT")
+        .setting("listener.name.sasl.sasl.enabled.mechanisms", "PLAIN")
+        .setting("listener.name.sasl.plain.sasl.jaas.config", login)
+        .setting("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")
+        .setting("super.users", "User:ANONYMOUS")
+}
+
+/// The password is to be in the variable `WORD`.
+fn client_properties(kafka: &Cluster) -> String {
+    format!(
+        "bootstrap.servers={}\nsecurity.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN
+         sasl.jaas.config=Module required username=flyball password=\"${{env:WORD}}\";",
+        kafka.bootstrap_on(SASL)
+    )
+}
+
 #[test]
 fn a_move_is_governed_with_exactly_the_printed_acls() {
-    let module = format!("{MODULES}.plain.PlainLoginModule required");
-    let lab = Lab::start(
-        ClusterSpec::brokers(3)
-            .listener("SASL", SASL, "SASL_PLAINTEXT")
-            .setting("listener.name.sasl.sasl.enabled.mechanisms", "PLAIN")
-            .setting(
-                "listener.name.sasl.plain.sasl.jaas.config",
-                format!("{module} user_flyball={SECRET};"),
-            )
-            .with_acls(),
-    );
+    let lab = Lab::start(secured(3));
     let kafka = lab.cluster();
-    let properties = format!(
-        "bootstrap.servers={}\nsecurity.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN
-         sasl.jaas.config={module} username=flyball password=\"${{env:WORD}}\";",
-        kafka.bootstrap_on(SASL)
-    );
-    let properties = lab.write("client.properties", properties);
+    let properties = lab.write("client.properties", client_properties(kafka));
     let flyball = |args: &[&str]| {
         let command = lab.flyball(env!("CARGO_BIN_EXE_flyball")).args(args).env("WORD", SECRET);
         command.arg("--command-config").arg(&properties).env("FLYBALL_PROBE_TOPIC", "ops.probe")
@@ -35,6 +39,7 @@ fn a_move_is_governed_with_exactly_the_printed_acls() {
     denied.wait_for_log("AlterConfigs on the cluster, to set throttles and quotas");
     denied.wait_for_log("AlterConfigs on every topic, to list throttled replicas");
     denied.wait_for_log("Write on topic ops.probe");
+    denied.wait_for_log("Describe on every group, to see consumer lag");
     denied.kill();
 
     apply(kafka, &flyball(&["check", "--grants", "commands"]).succeed());
@@ -55,7 +60,49 @@ fn a_move_is_governed_with_exactly_the_printed_acls() {
     let status = flyball(&["status"]).succeed();
     granted.stop();
     assert!(!granted.log().contains("ACL"), "{}", granted.log());
-    assert!(![denied.log(), granted.log(), status].concat().contains(SECRET));
+    let read = "--topic __flyball_state --partition 0 --offset earliest --timeout-ms 10000";
+    let read = Vec::from_iter(read.split(' '));
+    let journal = kafka.run_tool("org.apache.kafka.tools.consumer.ConsoleConsumer", &read);
+    assert!(journal.contains("follower"), "{journal}");
+    assert!(![denied.log(), granted.log(), status, journal].concat().contains(SECRET));
+}
+
+#[test]
+fn a_flow_is_governed_with_exactly_the_printed_acls() {
+    let lab = Lab::builder().cluster(secured(1)).cluster(secured(1)).start();
+    let [source, target] = lab.clusters() else { unreachable!() };
+    source.create_topic("events", &[[1]]);
+    source.fill("events", MB);
+    let mut mirroring = lab.mirroring(Mode::Dedicated, &[("topics", "events")]);
+    mirroring.start();
+    lab.write("source.properties", client_properties(source));
+    lab.write("target.properties", client_properties(target));
+    let config = "[flows.'A->B']\nmax-rate = '5MB/s'
+        source-command-config = 'source.properties'\ntarget-command-config = 'target.properties'";
+    let config = lab.write("flyball.toml", config);
+    let flyball = |args: &[&str]| {
+        let command = lab.flyball(env!("CARGO_BIN_EXE_flyball")).args(args).env("WORD", SECRET);
+        command.args(mirroring.flags()).arg("--config").arg(&config)
+    };
+
+    let script = flyball(&["check", "--grants", "commands"]).succeed();
+    let (in_source, in_target) = script.rsplit_once("# The cluster at").unwrap();
+    apply(source, &in_source.replace("DescribeConfigs --operation Read", "DescribeConfigs"));
+    apply(target, in_target);
+    let denied = flyball(&["run"]).listening().start();
+    denied.wait_for_log("Read on topic events, to read the timestamps of mirrored records");
+    denied.stop();
+
+    let withheld = in_source.split("\nkafka-").find(|command| command.contains("--topic '*'"));
+    apply(source, &format!("kafka-{}", withheld.unwrap()));
+    let granted = flyball(&["run"]).listening().start();
+    granted.wait_until_ready();
+    let producer = [("client-id", Some("connector-producer-MirrorSourceConnector-0"))];
+    wait_until("the flow has caught up under a quota", || {
+        granted.metrics().get("flyball_flow_lag_records", &[]) == Some(0.0)
+            && target.quota(&producer, "producer_byte_rate").is_some()
+    });
+    assert!(!granted.log().contains("ACL"), "{}", granted.log());
 }
 
 /// Runs the script's commands with Kafka's own tools, as the cluster's administrator. flyball is

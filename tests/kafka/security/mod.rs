@@ -204,6 +204,23 @@ async fn certificates_rotate(files: Files<'_>, authority: &Identity) {
     let client = Client::connect(endpoint).await.unwrap();
     files.write("rotating.pem", "-----BEGIN half-written");
     client.dedicated(BrokerId(1)).await.unwrap();
+
+    // As in a mounted Kubernetes secret, where a store's password changes with it.
+    let secret = |authority: &Identity, password: &str| {
+        files.write("user.p12", authority.issue("client", "127.0.0.1").pkcs12(password));
+        files.write("user.password", password);
+    };
+    secret(&Identity::authority("other"), "first");
+    let lines = format!(
+        "{TLS}ssl.keystore.location=DIR/user.p12
+         ssl.keystore.password=${{directory:{}:user.password}}",
+        files.0.display()
+    );
+    let endpoint = files.endpoint(MUTUAL_TLS, &lines).unwrap();
+    let endpoint = endpoint.following(Some(&files.0.join("client.properties")));
+    Client::connect(endpoint.clone()).await.unwrap_err();
+    secret(authority, "second");
+    Client::connect(endpoint).await.unwrap();
 }
 
 fn login(mechanism: &str, user: &str, password: &str) -> String {
