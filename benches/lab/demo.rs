@@ -19,5 +19,5 @@ pub fn run() {
 
     println!("Putting them back, and moving them again with flyball...");
     stage.reset();
-    window::run_plan(&stage);
+    window::run_plan(&stage, &[]);
 }

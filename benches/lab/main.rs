@@ -34,6 +34,7 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("stock-alone", Staged(adopt::stock_alone)),
     ("surge", Staged(surge::live_load)),
     ("move", Staged(window::own_plan)),
+    ("fetchers", Staged(window::more_fetchers)),
     ("park", Staged(window::parked)),
     ("lagging-group", Apart(surge::lagging_group)),
     ("drain", Apart(plans::drain)),

@@ -59,7 +59,7 @@ fn print_latencies(label: &str, live: &Latencies) {
 }
 
 /// One a second, from a quarter of the bytes until the command ends.
-fn forecasts(flyball: &Flyball) -> Vec<Forecast> {
+pub fn forecasts(flyball: &Flyball) -> Vec<Forecast> {
     let forecast = || {
         let plan = flyball.get("/status")?.json()["plan"].take();
         let (copied, remaining) = (plan["copied"].as_f64()?, plan["remaining"].as_f64()?);
@@ -73,7 +73,7 @@ fn forecasts(flyball: &Flyball) -> Vec<Forecast> {
     forecasts
 }
 
-fn print_errors(forecasts: &[Forecast], started: Timestamp, ended: Timestamp) {
+pub fn print_errors(forecasts: &[Forecast], started: Timestamp, ended: Timestamp) {
     let error = |eta: Timestamp| {
         100.0 * eta.duration_since(ended).as_secs_f64()
             / ended.duration_since(started).as_secs_f64()

@@ -1,29 +1,40 @@
 //! Twelve 400 MB partitions from three brokers to a fourth, a few at a time.
 
+use jiff::Timestamp;
+
 use crate::{
+    plans,
     stage::Stage,
     trial::{self, FLYBALL, LONGEST_COPY, Trial},
 };
 
 pub fn own_plan(stage: &Stage) {
-    run_plan(stage);
+    run_plan(stage, &[]);
+    stage.reset();
+}
+
+pub fn more_fetchers(stage: &Stage) {
+    run_plan(stage, &["--raise-fetchers-to", "8"]);
     stage.reset();
 }
 
 /// Runs the whole plan with `flyball move` alone.
-pub fn run_plan(stage: &Stage) {
+pub fn run_plan(stage: &Stage, options: &[&str]) {
     let kafka = stage.cluster();
     let before = kafka.throttles();
     let recorder = stage.record();
     // The soak holds up no copy, so a short one changes only how long this waits at the end.
     let command =
         stage.lab.flyball(FLYBALL).args(["move", "-", "--latency", "100ms", "--soak", "1s"]);
-    let flyball = command.on(kafka).stdin(stage.plan.to_json()).start();
+    let started = Timestamp::now();
+    let flyball = command.args(options).on(kafka).listening().stdin(stage.plan.to_json()).start();
+    let (forecasts, ended) = (plans::forecasts(&flyball), Timestamp::now());
     let status = flyball.wait_for_exit(LONGEST_COPY);
     assert!(status.success(), "flyball move failed:\n{}", flyball.log());
     Trial::finish(recorder, &stage.live).print("flyball move");
     assert_eq!(kafka.throttles(), before, "a throttle is left");
     println!("no throttle is left");
+    plans::print_errors(&forecasts, started, ended);
     trial::stop(&flyball);
 }
 

@@ -12,8 +12,8 @@ use super::{RECORD_MB, Truth, finish, gauge, govern, is_traced, repeat, seconds,
 const OBJECTIVE: Duration = Duration::from_millis(100);
 const SETTINGS: &str = "latency = '100ms'";
 const INGEST_PER_SECOND: f64 = 150.0;
-const PARTITIONS: u64 = 24;
-const BACKLOG: u64 = 150 * MB;
+const PARTITIONS: u64 = 15;
+const BACKLOG: u64 = 100 * MB;
 const OUTAGE_SECONDS: u64 = 120;
 
 struct Stage<'a> {
@@ -25,7 +25,7 @@ struct Stage<'a> {
     errors: Vec<(f64, f64)>,
 }
 
-/// MM2 starts for the first time, 150 MB behind.
+/// MM2 starts for the first time, 100 MB behind.
 pub fn backlog() {
     let lab = clusters();
     let mut stage = Stage::set(&lab, Mode::Dedicated);
@@ -182,6 +182,8 @@ impl<'a> Stage<'a> {
     }
 
     fn without_flyball(&mut self, backlog: u64) {
+        // A flow that is still catching up keeps its quotas when flyball stops.
+        self.lab.flyball(super::BINARY).arg("release").args(self.mirroring.flags()).succeed();
         self.mirroring.stop();
         self.lab.cluster().fill("events", backlog / PARTITIONS);
         self.drain("without flyball", None);

@@ -36,7 +36,7 @@ const WARY: f64 = 0.5;
 /// The fast start returns to this share of the knee at once. Beyond, it picks up as calm lasts.
 const NEAR_KNEE: f64 = 0.75;
 /// The share of its rate on a thread of its own at which a copy goes on behind live partitions.
-const ONTO_SHARED: f64 = 0.5;
+pub const ONTO_SHARED: f64 = 0.5;
 /// The allowance leads what is really delivered by at most this factor.
 const LEAD: f64 = 1.7;
 /// What a rate differs by from the mean of the gate's window comes out in bursts, now or a window

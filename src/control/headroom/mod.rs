@@ -16,7 +16,10 @@ use std::{
 
 use itertools::Itertools;
 
-pub use self::{allowance::CONSERVATIVE, governor::Load};
+pub use self::{
+    allowance::{CONSERVATIVE, ONTO_SHARED},
+    governor::Load,
+};
 use self::{
     felt::Felt,
     governor::{Governor, Live, STALE, Signals},

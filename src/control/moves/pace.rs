@@ -234,7 +234,9 @@ impl Moves {
             {
                 Reason::WindowTooWide
             }
-            Reason::Steering | Reason::NotBinding if node.broker != broker => {
+            Reason::Steering | Reason::NotBinding | Reason::NoLiveTraffic
+                if node.broker != broker =>
+            {
                 Reason::Peer(node.broker)
             }
             reason => reason.clone(),

@@ -84,7 +84,7 @@ impl<'a> Admission<'a> {
                 .map(Port::In)
                 .chain(source.map(Port::Out))
                 .all(|port| self.has_room(port))
-            && !self.would_echo(task);
+            && !self.tick.would_echo(step);
         if !fits && step.adding().all(|broker| self.lined_up.contains(&broker)) {
             return;
         }
@@ -150,14 +150,6 @@ impl<'a> Admission<'a> {
     fn check_disk(&self, task: &Task, broker: BrokerId) -> Result<(), Hold> {
         let fits = self.disks.fits(broker, task.step.dir_on(broker), task.step.size);
         fits.then_some(()).ok_or(Hold::DiskFull { broker, percent: self.max_disk_use })
-    }
-
-    fn would_echo(&self, task: &Task) -> bool {
-        let (step, tick) = (&task.step, self.tick);
-        let shares = |to| {
-            step.source.is_some_and(|from| tick.cluster.shares_thread(&step.partition, from, to))
-        };
-        step.adding().any(|to| tick.room(to).echoing && shares(to))
     }
 
     fn has_room(&self, port: Port) -> bool {

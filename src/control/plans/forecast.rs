@@ -9,10 +9,10 @@ use std::{
 
 use itertools::Itertools;
 
-use super::{admit::Port, task::Task};
+use super::{Tick, admit::Port, task::Task};
 use crate::{
-    control::gate,
-    model::{BrokerId, ClusterObservation},
+    control::{gate, headroom::ONTO_SHARED},
+    model::BrokerId,
     plan::journal::Phase,
     units::{Bytes, Moment, Rate, Reading},
 };
@@ -33,6 +33,9 @@ const MARGIN: f64 = 1.1;
 pub struct Backlog {
     pub bytes: Bytes,
     moves: u64,
+    /// The part that is to go on more slowly, after a pause, once the fast copies have ended.
+    slower: Bytes,
+    copying: bool,
     ports: BTreeMap<Port, Bytes>,
 }
 
@@ -41,15 +44,21 @@ pub struct Forecast {
     began: Option<Moment>,
     /// About one a second, oldest first.
     history: VecDeque<Reading<Backlog>>,
+    /// The end that was last predicted before such a pause.
+    end_by_fast_copies: Option<Moment>,
 }
 
 impl Backlog {
-    pub fn of(tasks: &[Task], cluster: &ClusterObservation) -> Self {
-        let mut backlog = Self::default();
+    pub fn of(tasks: &[Task], tick: Tick) -> Self {
+        let (mut backlog, cluster) = (Self::default(), tick.cluster);
         for task in tasks.iter().filter(|task| task.is_going_on()) {
             let copies = task.step.adding().next().is_some();
             backlog.moves +=
                 u64::from(!copies || task.phase == Phase::Waiting || task.is_copying());
+            backlog.copying |= task.is_copying();
+            if task.phase == Phase::Waiting && tick.would_echo(&task.step) {
+                backlog.slower += task.step.bytes();
+            }
             for broker in task.step.adding() {
                 let ports = [Port::In(broker)].into_iter().chain(task.step.source.map(Port::Out));
                 backlog.add(ports, task.left_for(broker, cluster));
@@ -104,6 +113,13 @@ impl Backlog {
 
 impl Forecast {
     pub fn record(&mut self, now: Moment, backlog: &Backlog) {
+        match (backlog.slower > Bytes::ZERO, backlog.copying) {
+            (true, true) => {
+                self.end_by_fast_copies = self.time_left(now, backlog).map(|it| now + it)
+            }
+            (true, false) => self.history.clear(),
+            (false, _) => {}
+        }
         let span = (now.since(*self.began.get_or_insert(now)) / 3).clamp(SHORTEST, LONGEST);
         if self.history.back().is_none_or(|last| now.since(last.at) >= Duration::from_secs(1)) {
             self.history.push_back(Reading { at: now, value: backlog.clone() });
@@ -124,13 +140,18 @@ impl Forecast {
         if backlog.effort() == Bytes::ZERO {
             return Some(Duration::ZERO);
         }
-        let first = self.history.front().filter(|first| now.since(first.at) >= FIRST)?;
+        let Some(first) = self.history.front().filter(|first| now.since(first.at) >= FIRST) else {
+            return self.end_by_fast_copies.map(|end| end.since(now));
+        };
         let time = |before: Bytes, left: Bytes| {
             left.time_at(before.saturating_sub(left) / now.since(first.at))
         };
         let busy = backlog.ports.iter().filter(|(port, _)| self.was_busy(**port));
         let brokers = busy.filter_map(|(&port, &left)| time(first.value.at(port), left));
-        brokers.chain([time(first.value.effort(), backlog.effort())?]).max()
+        let at_this_pace = brokers.chain([time(first.value.effort(), backlog.effort())?]).max()?;
+        let slower = backlog.slower.0 as f64 / backlog.effort().0 as f64;
+        let pause = if slower > 0.0 { gate::WINDOW } else { Duration::ZERO };
+        Some(at_this_pace.mul_f64(1.0 - slower + slower / ONTO_SHARED) + pause)
     }
 
     /// A broker that takes turns with others has a pace that says little.

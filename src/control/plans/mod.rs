@@ -23,7 +23,7 @@ use run::Run;
 use crate::{
     model::{BrokerId, ClusterObservation, Order, Partition, PlanProgress, Policy, Reassignments},
     plan::{
-        OwnTopics,
+        Move, OwnTopics,
         journal::{self, Plan},
     },
     state::{Batch, Fault, View},
@@ -115,6 +115,13 @@ impl Plans {
 impl Tick<'_> {
     fn room(&self, broker: BrokerId) -> Room {
         self.rooms.get(&broker).copied().unwrap_or_default()
+    }
+
+    /// Whether a fast copy would come back as bursts in this one, with live partitions behind it.
+    fn would_echo(&self, step: &Move) -> bool {
+        let shares = |from, to| self.cluster.shares_thread(&step.partition, from, to);
+        let mut echoing = step.adding().filter(|&to| self.room(to).echoing);
+        echoing.any(|to| step.source.is_some_and(|from| shares(from, to)))
     }
 
     fn is_up(&self, broker: BrokerId) -> bool {

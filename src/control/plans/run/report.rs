@@ -44,7 +44,7 @@ impl Run {
 
     pub(super) fn report(&mut self, step: &mut PlanStep, hold: Option<Hold>, tick: Tick) {
         let (tasks, Plan { id, goal, terms, by, submitted }) = (&self.ledger.tasks, &*self.plan);
-        let backlog = Backlog::of(tasks, tick.cluster);
+        let backlog = Backlog::of(tasks, tick);
         self.forecast.record(tick.now, &backlog);
         let going_on = || tasks.iter().filter(|task| task.is_going_on());
         let soak = going_on().map(|task| task.soak_left(terms.soak, tick.now)).max();

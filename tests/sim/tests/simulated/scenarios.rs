@@ -137,6 +137,17 @@ fn a_copy_behind_live_partitions_waits_until_a_fast_one_has_left_the_gates_windo
 }
 
 #[test]
+fn the_eta_allows_for_the_slower_copies_to_come() {
+    let world = governed(scenarios::mixed_threads);
+    let span = world.working();
+    let plans = world.trace[span.clone()].iter().filter_map(|it| it.decision.plan.as_ref());
+    let etas = plans.filter(|plan| plan.copied.0 * 3 >= plan.remaining.0).map(|plan| plan.eta);
+    let errors = etas.map(|eta| eta.unwrap().as_second().abs_diff(span.end as i64));
+    let worst = errors.max().unwrap();
+    assert!(worst as f64 <= span.len() as f64 * 0.2, "{worst} s off in {span:?}");
+}
+
+#[test]
 fn parking_gives_other_peoples_moves_a_window() {
     assert_safe_and_faster_than(&governed(scenarios::parked), mb(38.0));
     assert_hurts(&unthrottled(scenarios::parked));
