@@ -1,7 +1,11 @@
-//! `flyball run` beside real MirrorMaker 2, between two clusters of one broker.
+//! `flyball run` beside real MirrorMaker 2.
+
+mod connect;
+mod fan_in;
 
 use lab::{
-    Cluster, ClusterSpec, Flyball, Lab, Link, LoadSpec, MB, Mirroring, Mode, Resource, wait_until,
+    Cluster, ClusterSpec, Flyball, FlyballCommand, Lab, Link, LoadSpec, MB, Mirroring, Mode,
+    Resource, Settings, wait_until,
 };
 
 const BINARY: &str = env!("CARGO_BIN_EXE_flyball");
@@ -13,9 +17,23 @@ fn two_clusters() -> Lab {
 }
 
 fn govern(lab: &Lab, mirroring: &Mirroring, settings: &str) -> Flyball {
+    command(lab, "run", settings).args(mirroring.flags()).listening().start()
+}
+
+/// With an objective that a busy test machine never misses.
+fn command<'a>(lab: &'a Lab, verb: &str, settings: &str) -> FlyballCommand<'a> {
     let config = lab.write("flyball.toml", settings);
-    let run = lab.flyball(BINARY).args(["run", "--latency", "5s", "--config"]).arg(config);
-    run.args(mirroring.flags()).listening().start()
+    lab.flyball(BINARY).args([verb, "--latency", "20s", "--config"]).arg(config)
+}
+
+fn throttles(lab: &Lab) -> Vec<Settings> {
+    lab.clusters().iter().map(Cluster::throttles).collect()
+}
+
+/// How many records a topic has had, if it exists.
+fn records(cluster: &Cluster, topic: &str) -> Option<u64> {
+    let exists = cluster.topics().iter().any(|name| name == topic);
+    exists.then(|| cluster.end_offsets(topic).iter().sum())
 }
 
 /// One flow, as flyball's metrics tell of it.
@@ -27,9 +45,13 @@ impl Flow<'_> {
         self.0.metrics().get(&format!("flyball_flow_{name}"), &[("flow", self.1), label])
     }
 
+    fn get(&self, name: &str) -> Option<f64> {
+        self.labelled(name, ("flow", self.1))
+    }
+
     #[track_caller]
     fn wait_for(&self, name: &str, holds: impl Fn(f64) -> bool) {
-        wait_until(name, || self.labelled(name, ("flow", self.1)).is_some_and(&holds));
+        wait_until(name, || self.get(name).is_some_and(&holds));
     }
 
     #[track_caller]
@@ -40,6 +62,15 @@ impl Flow<'_> {
     #[track_caller]
     fn wait_for_concern(&self, reason: &str) {
         wait_until(reason, || self.labelled("concern", ("reason", reason)).is_some());
+    }
+}
+
+/// A failed wait shows what flyball made of the flow.
+impl Drop for Flow<'_> {
+    fn drop(&mut self) {
+        if let Some(status) = std::thread::panicking().then(|| self.0.get("/status")).flatten() {
+            eprintln!("---- flow {} ----\n{}", self.1, status.json()["flows"][self.1]);
+        }
     }
 }
 
@@ -59,7 +90,7 @@ fn a_dedicated_flow_is_measured_paced_diagnosed_and_released() {
     source.burst("ledger", 500, &[("transactional.id", "kept")], false);
     source.burst("ledger", 500, &[("transactional.id", "undone")], true);
     target.set_quota(&[("client-id", Some(PRODUCER))], PRODUCE, 77e6);
-    let before = [source.throttles(), target.throttles()];
+    let before = throttles(&lab);
     let mut mirroring = lab.mirroring(
         Mode::Dedicated,
         &[
@@ -106,7 +137,7 @@ fn a_dedicated_flow_is_measured_paced_diagnosed_and_released() {
 
     let command = |words: &[&str]| lab.flyball(BINARY).args(words).on(target).succeed();
     command(&["boost", "A->B", "--for", "1h"]);
-    wait_until("the quotas are lifted", || [source.throttles(), target.throttles()] == before);
+    wait_until("the quotas are lifted", || throttles(&lab) == before);
     wait_until("status says so", || command(&["status"]).contains("A->B: boosted until"));
     command(&["boost", "A->B", "--end"]);
     wait_until("the quotas are back", || quota(source, CONSUMER, FETCH).is_some());
@@ -120,7 +151,7 @@ fn a_dedicated_flow_is_measured_paced_diagnosed_and_released() {
 
     flyball.kill();
     lab.flyball(BINARY).arg("release").args(mirroring.flags()).succeed();
-    wait_until("all is as it was", || [source.throttles(), target.throttles()] == before);
+    wait_until("all is as it was", || throttles(&lab) == before);
 }
 
 #[test]
@@ -183,7 +214,7 @@ fn connectors_are_followed_as_they_change() {
         fragile.labelled("diagnosis", ("reason", "task-failed")).is_some()
     });
 
-    lab.http("DELETE", &format!("{}/connectors/fragile", mirroring.flags()[1]), None);
+    mirroring.rest("DELETE", "/connectors/fragile", None);
     wait_until("a deleted connector's quotas are gone", || {
         lab.clusters().iter().flat_map(Cluster::throttles).all(|(key, _)| !key.contains("fragile"))
     });

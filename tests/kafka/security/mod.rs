@@ -1,7 +1,7 @@
 //! Each way of logging in, against one real broker with a listener for each.
 
 mod acls;
-mod certificates;
+pub mod certificates;
 mod issuer;
 #[cfg(feature = "kerberos")]
 mod kerberos;

@@ -46,6 +46,16 @@
       </dependencies>
     </profile>
     <profile>
+      <id>basic-auth</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>connect-basic-auth-extension</artifactId>
+          <version>${kafka.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
       <id>exporter</id>
       <dependencies>
         <dependency>

@@ -91,6 +91,13 @@ pub(crate) fn exporter_jar() -> PathBuf {
         .with_file_name("jmx_prometheus_javaagent-1.0.1.jar")
 }
 
+/// A worker's jars, and the one that asks its REST clients for a password.
+pub(crate) fn basic_auth_class_path() -> String {
+    let extension = format!("connect-basic-auth-extension-{MIRROR_VERSION}.jar");
+    let extension = Path::new(&fetch("basic-auth", MIRROR_VERSION)).with_file_name(extension);
+    format!("{}:{}", fetch("mirror", MIRROR_VERSION), extension.display())
+}
+
 /// Downloads whatever a lab of these broker versions might need.
 pub(crate) fn fetch_all<'a>(versions: impl Iterator<Item = &'a str>) {
     fetch("mirror", MIRROR_VERSION);

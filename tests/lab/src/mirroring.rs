@@ -1,16 +1,18 @@
 //! One MirrorMaker 2 worker in either mode, with a Prometheus exporter.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
 use crate::configs::object;
 use crate::flyball::Metrics;
-use crate::http;
-use crate::java::exporter_jar;
+use crate::http::{self, Response};
+use crate::java::{basic_auth_class_path, exporter_jar};
 use crate::lab::Lab;
 use crate::process::Process;
-use crate::time::wait_until;
+use crate::time::{PATIENCE, wait_for};
 
 const EXPORTED: &str = "includeObjectNames:
   - kafka.connect.mirror:*
@@ -18,6 +20,8 @@ const EXPORTED: &str = "includeObjectNames:
   - kafka.consumer:type=consumer-fetch-manager-metrics,client-id=*
 excludeJvmMetrics: true
 ";
+
+const BASIC_AUTH: &str = "org.apache.kafka.connect.rest.basic.auth.extension";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
@@ -32,7 +36,10 @@ pub struct Mirroring<'a> {
     config: PathBuf,
     /// What the first connector has besides its clusters.
     connector: Value,
+    /// Where the lab reaches Connect, and where flyball is to.
     rest: String,
+    public_rest: String,
+    jvm_options: Vec<String>,
     exporter: String,
     worker: Option<Process>,
 }
@@ -58,6 +65,8 @@ impl Lab {
             mode,
             config,
             connector: object(settings),
+            public_rest: rest.clone(),
+            jvm_options: Vec::new(),
             rest,
             exporter,
             worker: None,
@@ -78,12 +87,43 @@ impl Mirroring<'_> {
     pub fn flags(&self) -> [String; 2] {
         match self.mode {
             Mode::Dedicated => ["--mm2-config".into(), self.config.display().to_string()],
-            Mode::Distributed => ["--connect-url".into(), self.rest.clone()],
+            Mode::Distributed => ["--connect-url".into(), self.public_rest.clone()],
         }
     }
 
     pub fn metrics_url(&self) -> String {
         format!("http://{}/metrics", self.exporter)
+    }
+
+    /// Adds lines to the worker's file, which it reads only as it starts.
+    pub fn configure(&self, lines: &str) {
+        let mut file = File::options().append(true).open(&self.config).unwrap();
+        file.write_all(format!("{lines}\n").as_bytes()).unwrap();
+    }
+
+    /// Before the start, makes Connect ask for this login, and ask flyball for a certificate too.
+    /// The worker's own and the one that it trusts are in PKCS#12 stores that have this password.
+    pub fn guard(&mut self, user: &str, password: &str, [own, trusted]: [Vec<u8>; 2]) {
+        let write = |name, contents: &[u8]| self.lab.write(name, contents).display().to_string();
+        self.public_rest = format!("https://{}", http::free_address(&self.lab.sandbox));
+        self.configure(&format!(
+            "listeners={},{}
+rest.extension.classes={BASIC_AUTH}.BasicAuthSecurityRestExtension
+listeners.https.ssl.client.auth=required",
+            self.rest, self.public_rest
+        ));
+        for (store, contents) in [("keystore", own), ("truststore", trusted)] {
+            let (key, path) = (format!("listeners.https.ssl.{store}"), write(store, &contents));
+            self.configure(&format!(
+                "{key}.type=PKCS12\n{key}.location={path}\n{key}.password={password}"
+            ));
+        }
+        let users = write("users", format!("{user}={password}").as_bytes());
+        let module = format!("{BASIC_AUTH}.PropertyFileLoginModule required file={users:?};");
+        let jaas = write("jaas", format!("KafkaConnect {{ {module} }};").as_bytes());
+        let jaas = format!("-Djava.security.auth.login.config={jaas}");
+        self.jvm_options = vec![jaas, "-cp".into(), basic_auth_class_path()];
+        self.rest = self.rest.replace("//", &format!("//{user}:{password}@"));
     }
 
     /// Starts the worker. Under Connect it also waits for it, and puts the first connector.
@@ -95,7 +135,8 @@ impl Mirroring<'_> {
             self.exporter,
             rules.display()
         );
-        let worker = self.worker.insert(self.lab.start_worker(self.mode, &self.config, &[&agent]));
+        let options = Vec::from_iter(self.jvm_options.iter().chain([&agent]).map(String::as_str));
+        let worker = self.worker.insert(self.lab.start_worker(self.mode, &self.config, &options));
         if self.mode == Mode::Distributed {
             self.lab.wait_for_connect(worker, &self.rest);
             self.put(self.flow(), &[]);
@@ -132,10 +173,17 @@ impl Mirroring<'_> {
         for layer in [self.connector.clone(), object(changes)] {
             config.as_object_mut().unwrap().extend(layer.as_object().cloned().unwrap());
         }
-        let url = format!("{}/connectors/{name}/config", self.rest);
-        wait_until("Connect takes the connector", || {
-            self.lab.http("PUT", &url, Some(&config)).is_some_and(|reply| reply.status < 300)
-        });
+        self.rest("PUT", &format!("/connectors/{name}/config"), Some(&config));
+    }
+
+    /// Under Connect, makes a request until it is accepted: a rebalance refuses some.
+    #[track_caller]
+    pub fn rest(&self, method: &str, path: &str, body: Option<&Value>) -> Response {
+        wait_for(PATIENCE, &format!("Connect takes {method} {path}"), || {
+            let reply = self.lab.http(method, &format!("{}{path}", self.rest), body)?;
+            assert!(reply.status != 401, "{reply:?}");
+            (reply.status < 300).then_some(reply)
+        })
     }
 
     /// Under Connect, one setting of a connector.
