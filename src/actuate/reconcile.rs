@@ -150,7 +150,7 @@ impl Round {
             }
             return;
         };
-        if let Some(amended) = amend(claim, found, settings) {
+        if let Some(amended) = amend(claim, found, settings, claims) {
             self.claim.put(&claims.scope, &name, &amended);
             return;
         }
@@ -221,7 +221,12 @@ fn first_claim(key: &(ClusterId, Limit), earlier: Earlier, found: Option<u64>) -
 }
 
 /// The claim as it must be now that someone else has written `found`, if anyone has.
-fn amend(claim: &LimitClaim, found: Option<u64>, settings: &Settings) -> Option<LimitClaim> {
+fn amend(
+    claim: &LimitClaim,
+    found: Option<u64>,
+    settings: &Settings,
+    claims: &Claims,
+) -> Option<LimitClaim> {
     found.filter(|&value| !is_signed(value))?;
     if found == claim.original || found == claim.submitted {
         return None;
@@ -229,8 +234,12 @@ fn amend(claim: &LimitClaim, found: Option<u64>, settings: &Settings) -> Option<
     // The stock tool and Cruise Control set both of a broker's rates alike, for a move. Any other
     // change is a person's new setting, to return to at the end.
     let with_a_move = match claim.limit {
-        Limit::Throttle(broker, Gate::Leader | Gate::Follower) => (Side::ALL.iter())
-            .all(|side| settings.limits.get(&Limit::Throttle(broker, side.gate())) == Some(&found)),
+        Limit::Throttle(broker, Gate::Leader | Gate::Follower) => Side::ALL.iter().all(|side| {
+            let key = (claim.cluster.clone(), Limit::Throttle(broker, side.gate()));
+            // The other of the two may have been mended already.
+            settings.limits.get(&key.1) == Some(&found)
+                || claims.limits.get(&key).is_some_and(|other| other.submitted == found)
+        }),
         _ => false,
     };
     Some(match with_a_move {

@@ -82,6 +82,5 @@ fn survey(dirs: Vec<DescribeLogDirsResult>) -> Result<Survey> {
             }
         }
     }
-    // Built at once, a map takes little more than half of the memory.
-    Ok(Survey { replicas: survey.replicas.into_iter().collect(), ..survey })
+    Ok(survey)
 }

@@ -71,12 +71,13 @@ impl Reader {
         let before = layout.reassignments.clone();
         // A broker that comes or goes changes ISRs all over the cluster.
         let whole = self.refresh_due <= Instant::now() || self.client.brokers() != self.brokers;
+        let mut rearranged = Vec::new();
         if whole {
             self.read_everything(&mut layout).await?;
         } else {
             let mut topics = self.board.posts().awaited.clone();
             topics.extend(topics_of(listed.keys().chain(before.keys())));
-            self.read_topics(&mut layout.topology, &Vec::from_iter(topics)).await?;
+            rearranged = self.read_topics(&mut layout.topology, &Vec::from_iter(topics)).await?;
         }
         if let Some(refills) = &mut self.refills {
             let not_live = self.board.posts().not_live.clone();
@@ -92,23 +93,33 @@ impl Reader {
                 || moving.adding.iter().any(|&to| !layout.is_throttled(partition, to))
         };
         let unsettled = layout.reassignments.iter().filter(unsettled).collect_vec();
-        let brokers = unsettled.iter().flat_map(|(_, it)| it.replicas.iter().copied()).collect();
-        let topics = topics_of(unsettled.iter().map(|&(partition, _)| partition));
+        // A move that was over before it was listed has left its throttles all the same.
+        let touched = unsettled.iter().map(|&(partition, it)| (partition, &it.replicas));
+        let touched =
+            touched.chain(rearranged.iter().map(|(partition, holders)| (partition, holders)));
+        let brokers = touched.clone().flat_map(|(_, holders)| holders).copied().collect();
+        let topics = topics_of(touched.map(|(partition, _)| partition));
         if !whole && !topics.is_empty() {
             self.read_throttles(&mut layout, brokers, &topics).await;
         }
         Ok(layout)
     }
 
+    /// Returns the partitions whose replicas have changed, with the old and the new.
     async fn read_topics(
         &self,
         topology: &mut Arc<Topology>,
         topics: &[Topic],
-    ) -> kafka::Result<()> {
+    ) -> kafka::Result<Vec<(Partition, Vec<BrokerId>)>> {
         if topics.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let mut read = self.client.topology_of(topics).await?;
+        let rearranged = read.partitions().filter_map(|(partition, now)| {
+            let was = topology.placement(&partition).filter(|was| was.replicas != now.replicas)?;
+            Some((partition, [&was.replicas[..], &now.replicas].concat()))
+        });
+        let rearranged = rearranged.collect();
         for topic in topics {
             match read.topics.remove(topic) {
                 same if same.as_ref() == topology.topics.get(topic) => {}
@@ -119,7 +130,7 @@ impl Reader {
         if read.brokers != topology.brokers {
             Arc::make_mut(topology).brokers = read.brokers;
         }
-        Ok(())
+        Ok(rearranged)
     }
 
     async fn read_everything(&mut self, layout: &mut Layout) -> kafka::Result<()> {

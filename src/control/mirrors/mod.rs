@@ -80,12 +80,13 @@ impl Mirrors {
     pub fn loads(&self) -> BTreeMap<Node, Load> {
         let mut loads = BTreeMap::<Node, Load>::new();
         for pacer in self.pacers.values() {
+            let busy = pacer.mode() != Mode::Resting;
             for (node, delivered) in pacer.delivered_by_node() {
                 let inbound = node.cluster == pacer.seen.target;
                 let load = loads.entry(node).or_default();
                 load.delivered += delivered;
                 load.inbound |= inbound;
-                load.busy |= pacer.mode() != Mode::Resting;
+                load.busy |= busy;
             }
         }
         loads

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use itertools::izip;
+use itertools::{Itertools, izip};
 
 use super::{
     bucket::{BucketId, Passed},
@@ -60,13 +60,15 @@ impl Pacer {
         let at = self.gauge.last.as_ref().map_or(self.now, |last| last.at);
         let mut passed = BTreeMap::new();
         for &kind in self.kinds() {
-            for (route, traffic) in &self.gauge.routes {
-                let bucket = passed.entry(self.bucket(kind, route.task));
+            for (task, routes) in &self.gauge.routes.iter().chunk_by(|(route, _)| route.task) {
+                let bucket = passed.entry(self.bucket(kind, task));
                 let bucket = bucket.or_insert(Passed { at, step, bytes: BTreeMap::new() });
-                *bucket.bytes.entry(broker(route, kind)).or_default() += match kind {
-                    QuotaKind::Produce => traffic.just_written,
-                    QuotaKind::Fetch => traffic.just_mirrored,
-                };
+                for (route, traffic) in routes {
+                    *bucket.bytes.entry(broker(route, kind)).or_default() += match kind {
+                        QuotaKind::Produce => traffic.just_written,
+                        QuotaKind::Fetch => traffic.just_mirrored,
+                    };
+                }
             }
         }
         passed
@@ -84,16 +86,23 @@ impl Pacer {
     }
 
     fn by_node(&self, rates: impl Iterator<Item = Rate>) -> BTreeMap<Node, Rate> {
-        let mut loads = BTreeMap::<Node, Rate>::new();
+        let [mut sent, mut received] = [(); 2].map(|()| BTreeMap::<BrokerId, Rate>::new());
         for ((route, traffic), rate) in self.gauge.routes.iter().zip(rates) {
-            let source = Node { cluster: self.seen.source.clone(), broker: route.from };
-            *loads.entry(source).or_default() += rate;
-            for &broker in &route.to {
-                let target = Node { cluster: self.seen.target.clone(), broker };
-                *loads.entry(target).or_default() += rate * traffic.expansion();
-            }
+            *sent.entry(route.from).or_default() += rate;
+            let written = rate * traffic.expansion();
+            route.to.iter().for_each(|&broker| *received.entry(broker).or_default() += written);
         }
-        loads
+        let sides = [(&self.seen.source, sent), (&self.seen.target, received)].into_iter();
+        let loads = sides.flat_map(|(cluster, loads)| {
+            loads
+                .into_iter()
+                .map(|(broker, load)| (Node { cluster: cluster.clone(), broker }, load))
+        });
+        let summed = loads.sorted().coalesce(|one, next| match one.0 == next.0 {
+            true => Ok((one.0, one.1 + next.1)),
+            false => Err((one, next)),
+        });
+        summed.collect()
     }
 
     /// A rate for each route, in order. Each gets its ingest first. The rest goes to tasks by
@@ -134,16 +143,19 @@ impl Pacer {
         if !self.is_ready() {
             return claims;
         }
-        let (mode, needs) = (self.mode(), self.needs());
+        let (mode, needs, peak) = (self.mode(), self.needs(), self.records.weekly_peak());
         for &kind in self.kinds() {
             let mut peaks = BTreeMap::<Option<BrokerId>, Rate>::new();
-            for ((route, traffic), need) in self.gauge.routes.iter().zip(&needs) {
-                let scale = if kind == QuotaKind::Produce { traffic.expansion() } else { 1.0 };
-                let claim = claims.entry(self.bucket(kind, route.task));
-                let claim = claim.or_insert_with(|| self.claim(kind, route.task, mode));
-                *claim.needs.entry(broker(route, kind)).or_default() += need.scaled(scale);
-                *peaks.entry(broker(route, kind)).or_default() +=
-                    self.records.weekly_peak() * self.resting_share(traffic) * scale;
+            let routes = self.gauge.routes.iter().zip(&needs);
+            for (task, routes) in &routes.chunk_by(|((route, _), _)| route.task) {
+                let claim = claims.entry(self.bucket(kind, task));
+                let claim = claim.or_insert_with(|| self.claim(kind, task, mode));
+                for ((route, traffic), need) in routes {
+                    let scale = if kind == QuotaKind::Produce { traffic.expansion() } else { 1.0 };
+                    *claim.needs.entry(broker(route, kind)).or_default() += need.scaled(scale);
+                    *peaks.entry(broker(route, kind)).or_default() +=
+                        peak * self.resting_share(traffic) * scale;
+                }
             }
             claims
                 .extend(self.cover_new_tasks(kind, peaks.into_values().max().unwrap_or_default()));

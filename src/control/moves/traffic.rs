@@ -12,6 +12,8 @@ use crate::{
 pub const LEAST_GAIN: Rate = Rate::mb_per_second(1.001);
 /// Ingest is an estimate, and varies.
 const INGEST_MARGIN: f64 = 1.1;
+/// That of a few records a second varies by far more than a tenth.
+const SPARSE_MARGIN: Rate = Rate::mb_per_second(0.1);
 
 #[derive(Clone, Debug, Default)]
 pub struct Traffic {
@@ -44,7 +46,10 @@ pub struct Traffic {
 
 impl Traffic {
     pub fn floor(&self, gate: Gate) -> Rate {
-        self.gates.get(&gate).map_or(Rate::ZERO, |&ingest| ingest * INGEST_MARGIN + LEAST_GAIN)
+        self.gates.get(&gate).map_or(Rate::ZERO, |&ingest| {
+            let unseen = if ingest > Rate::ZERO { SPARSE_MARGIN } else { Rate::ZERO };
+            ingest * INGEST_MARGIN + unseen + LEAST_GAIN
+        })
     }
 
     pub fn overhead(&self, gate: Gate) -> Rate {
@@ -79,10 +84,9 @@ impl Traffic {
     }
 
     /// Submitters set both replication rates on every broker of a move, so both are cleaned up.
+    /// With only one in view, a submitter's rate would be taken for a person's.
     pub fn claimed_gates(&self) -> impl Iterator<Item = Gate> {
-        Gate::ALL.into_iter().filter(|gate| {
-            self.gates.contains_key(gate) || (self.committed && *gate != Gate::LogDir)
-        })
+        Gate::ALL.into_iter().filter(|gate| *gate != Gate::LogDir || self.gates.contains_key(gate))
     }
 
     fn count(&mut self, moving: &Move, left: Option<Bytes>) {

@@ -7,9 +7,13 @@ mod paths;
 mod pool;
 mod steward;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, future::pending, sync::LazyLock, thread, time::Duration};
 
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    runtime::{Builder, Handle},
+    sync::watch,
+    time::timeout,
+};
 
 pub use self::{
     lane::Assignment,
@@ -28,6 +32,15 @@ use crate::{
 const ROUND: Duration = Duration::from_millis(500);
 /// Long enough for a change to the topic to show in the layout.
 const SETTLING: Duration = Duration::from_secs(3);
+
+/// Requests are timed on a thread of their own. On the main one, each tick and each large reply
+/// would add its milliseconds to them.
+static STOPWATCH: LazyLock<Handle> = LazyLock::new(|| {
+    let runtime = Builder::new_current_thread().enable_all().build().expect("a runtime starts");
+    let handle = runtime.handle().clone();
+    thread::spawn(move || runtime.block_on(pending::<()>()));
+    handle
+});
 
 pub const TOPIC_CONFIGS: [(&str, &str); 5] = [
     ("cleanup.policy", "delete"),
@@ -51,17 +64,19 @@ pub(super) async fn run(client: Client, board: Board, topic: Topic, probing: Pro
     let mut next_change = clock::now();
     loop {
         let now = clock::now();
-        let (assignments, changes, size) = {
+        // The lanes take the same lock, and must not wait for the planning.
+        let (cluster, not_live, mirroring) = {
             let posts = board.posts();
-            let cluster = &posts.observation;
-            let (lanes, changes) = steward.plan(now, cluster, &posts.not_live, posts.mirroring);
-            (lanes, changes, cluster.layout.value.topology.topics.get(&topic).map(|all| all.len()))
+            (posts.observation.clone(), posts.not_live.clone(), posts.mirroring)
         };
+        let (assignments, changes) = steward.plan(now, &cluster, &not_live, mirroring);
+        let size = cluster.layout.value.topology.topics.get(&topic).map(|all| all.len());
+        drop(cluster);
         lanes.retain(|lane, _| assignments.contains_key(lane));
         for (lane, assignment) in assignments {
             let sender = lanes.entry(lane).or_insert_with(|| {
                 let (sender, told) = watch::channel(assignment.clone());
-                tokio::spawn(lane::probe(client.clone(), board.clone(), lane, told));
+                STOPWATCH.spawn(lane::probe(client.clone(), board.clone(), lane, told));
                 sender
             });
             sender.send_if_modified(|was| std::mem::replace(was, assignment.clone()) != assignment);

@@ -12,10 +12,11 @@ use flyball::{
     units::{Bytes, Rate},
 };
 use itertools::Itertools;
+use jiff::SignedDuration;
 
 use crate::{
     Seconds,
-    plant::{Configs, DiskSpec, Hardware, Pace, ProducerId},
+    plant::{Cluster, Configs, DiskSpec, Hardware, Mirror, Pace, ProducerId},
     rig, scenarios,
     stock::{self, Plan},
     world::{Reach, World},
@@ -53,7 +54,7 @@ pub struct Chaos {
 
 type Action = fn(&mut Chaos) -> Option<String>;
 
-const ACTIONS: [(Action, usize); 12] = [
+const ACTIONS: [(Action, usize); 15] = [
     (Chaos::execute, 4),
     (Chaos::cruise_control, 2),
     (Chaos::flyball_move, 2),
@@ -66,6 +67,9 @@ const ACTIONS: [(Action, usize); 12] = [
     (Chaos::elect, 1),
     (Chaos::cut_off, 1),
     (Chaos::change_load, 1),
+    (Chaos::strip_lists, 1),
+    (Chaos::jump_clock, 1),
+    (Chaos::stop_mirror, 2),
 ];
 
 impl Chaos {
@@ -95,6 +99,9 @@ impl Chaos {
         };
         CARGO.into_iter().for_each(|topic| chaos.add_cargo(topic));
         chaos.add_earlier_throttles();
+        if chaos.rng.usize(..5) == 0 {
+            chaos.add_mirror(seed);
+        }
         chaos
     }
 
@@ -117,6 +124,7 @@ impl Chaos {
         self.world.run(PATIENCE);
         self.check_placements();
         self.check_settings();
+        self.check_quotas();
     }
 
     fn tell(&mut self, what: String) {
@@ -175,6 +183,20 @@ impl Chaos {
         self.cargo.extend(partitions);
     }
 
+    fn add_mirror(&mut self, seed: u64) {
+        let (backlog, per_second) = (Bytes::mb(self.rng.u64(..8)), self.rng.u32(5..50).into());
+        let (home, mut source) =
+            (&mut self.world.plant.home, Cluster::new("source", seed, [rig::GIGABIT]));
+        let topic = rig::add_mirrored_topic(&mut source, home, backlog);
+        let originals = topic.iter().map(|(original, _)| original.clone()).collect_vec();
+        source.add_producer("events", &originals, Bytes(10_000), Pace::OpenLoop(per_second));
+        let mirror = Mirror::start(&mut source, home, &topic, self.rng.usize(1..=3));
+        self.world.plant.upstream = Some((source, mirror));
+        self.tell(format!(
+            "a mirror is {backlog} behind on each partition, {per_second} records/s"
+        ));
+    }
+
     /// Perhaps rates on some brokers, and lists that are not for any move.
     fn add_earlier_throttles(&mut self) {
         let some = ReplicaList::Entries([(0, BrokerId(1)), (1, BrokerId(2))].into());
@@ -215,6 +237,12 @@ impl Chaos {
                 plan.insert(partition, self.some_brokers(width));
             }
         }
+        // Throttles for a topic in which nothing moves are not a move's.
+        let home = &self.world.plant.home;
+        let moved =
+            plan.iter().filter(|(partition, to)| home.placement(partition).replicas != **to);
+        let topics = moved.map(|(partition, _)| partition.topic.clone()).collect_vec();
+        plan.retain(|partition, _| topics.contains(&partition.topic));
         let plan = Some(plan).filter(|plan| !plan.is_empty() && self.all_up())?;
         self.world.promises.cancelled.retain(|partition| !plan.contains_key(partition));
         self.world.promises.plan(plan.keys().cloned());
@@ -225,7 +253,13 @@ impl Chaos {
     fn draw_throttle(&mut self) -> Option<Rate> {
         let throttle = pick(&mut self.rng, [None, Some(3.0), Some(10.0), Some(40.0)]);
         self.throttled_at.extend(throttle.map(|_| self.world.now()));
+        self.world.promises.foreign_entries |= throttle.is_some() && self.was_away();
         throttle.map(Rate::mb_per_second)
+    }
+
+    fn was_away(&self) -> bool {
+        let lately = |gap: &(Seconds, Seconds)| self.world.now() - gap.1 < NOTICE;
+        !self.world.is_governed() || self.away.last().is_some_and(lately)
     }
 
     fn all_up(&self) -> bool {
@@ -279,7 +313,7 @@ impl Chaos {
         let partition = self.rng.choice(moving)?;
         let plan = Plan::from([self.targets.remove_entry(&partition)?]);
         stock::cancel(&mut self.world.plant.home, &plan);
-        if self.world.is_governed() || !self.being_submitted().contains(&partition) {
+        if !self.was_away() || !self.being_submitted().contains(&partition) {
             self.world.promises.cancelled.insert(partition.clone());
         }
         self.cleared = true;
@@ -300,13 +334,18 @@ impl Chaos {
     /// Only where that takes no written partition offline.
     fn stop_broker(&mut self) -> Option<String> {
         let (broker, span) = (self.some_brokers(1)[0], self.rng.u32(2..15));
+        let mirroring = self.world.plant.upstream.is_some();
         let home = &mut self.world.plant.home;
         let needed = home.topology().partitions().any(|(partition, placement)| {
             placement.in_sync == [broker]
-                && (placement.replicas.len() > 1 || home.ingest(&partition) > Rate::ZERO)
+                && (placement.replicas.len() > 1
+                    || mirroring
+                    || home.ingest(&partition) > Rate::ZERO)
         });
         (!needed && home.live_brokers().len() == self.brokers.len())
             .then(|| home.stop_broker(broker))?;
+        // What it was told just before cannot be read from it now.
+        self.away.push((self.world.now(), self.world.now()));
         let back = self.world.now() + Seconds::from(span);
         self.world.at(back, move |world| world.plant.home.start_broker(broker));
         Some(format!("broker {broker} stops for {span} s"))
@@ -338,6 +377,30 @@ impl Chaos {
         Some(format!("flyball reaches {reach:?} for {span} s"))
     }
 
+    fn strip_lists(&mut self) -> Option<String> {
+        let topic = pick(&mut self.rng, CARGO);
+        for side in Side::ALL {
+            self.world.plant.home.write(&Write::List(topic.into(), side, None));
+        }
+        self.cleared = true;
+        Some(format!("an operator strips the lists of {topic}"))
+    }
+
+    fn jump_clock(&mut self) -> Option<String> {
+        let error = SignedDuration::from_hours(self.rng.i64(-300..300));
+        self.world.set_clock(error);
+        Some(format!("flyball's wall clock is off by {error:#}"))
+    }
+
+    fn stop_mirror(&mut self) -> Option<String> {
+        let span = self.rng.u32(2..25);
+        self.world.plant.upstream.as_mut()?.1.stopped = true;
+        self.world.at(self.world.now() + Seconds::from(span), |world| {
+            world.plant.upstream.iter_mut().for_each(|(_, mirror)| mirror.stopped = false);
+        });
+        Some(format!("the mirror stops for {span} s"))
+    }
+
     fn change_load(&mut self) -> Option<String> {
         let per_second = pick(&mut self.rng, [0.0, 30.0, 80.0]);
         self.world.plant.home.set_pace(self.peak, Pace::OpenLoop(per_second));
@@ -354,6 +417,19 @@ impl Chaos {
         }
     }
 
+    /// A mirror that has caught up keeps its quotas for as long as flyball runs.
+    fn check_quotas(&mut self) {
+        if self.world.plant.upstream.is_none() {
+            return;
+        }
+        self.world.stop();
+        self.world.run_for(NOTICE);
+        for cluster in self.world.plant.clusters() {
+            let left = cluster.configs().limits.keys().find(|it| matches!(it, Limit::Quota(..)));
+            assert_eq!(left, None, "promise 1: a quota is left");
+        }
+    }
+
     /// What tools did to the earlier settings is not held against flyball, unless it saw it happen.
     fn check_settings(&self) {
         let home = &self.world.plant.home;
@@ -365,7 +441,8 @@ impl Chaos {
         };
         let unseen = self.throttled_at.iter().any(near);
         let (before, after) = (&self.original, home.configs());
-        for limit in before.limits.keys().chain(after.limits.keys()) {
+        let limits = before.limits.keys().chain(after.limits.keys());
+        for limit in limits.filter(|limit| matches!(limit, Limit::Throttle(..))) {
             let (was, is) = (before.limits.get(limit), after.limits.get(limit));
             let excused = is.map_or(self.cleared || unseen, |&value| unseen && !is_signed(value));
             assert!(is == was || excused, "promise 1: {limit} was {was:?}, and is {is:?}");

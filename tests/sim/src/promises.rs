@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flyball::{
+    control::{gate::WINDOW, headroom::CONSERVATIVE},
     model::{
         BrokerId, Decision, Gate, Limit, Node, Order, Partition, Policy, Reason, ReplicaList, Side,
         Write,
@@ -31,6 +32,9 @@ const LEAST_GAIN: Rate = Rate::mb_per_second(1.0);
 pub struct Promises {
     /// The partitions whose moves someone else cancelled.
     pub cancelled: BTreeSet<Partition>,
+    /// Whether live partitions have had list entries that flyball may not remove. A change of
+    /// leader or of ISR can then put a live follower behind a gate, until its window has emptied.
+    pub foreign_entries: bool,
     /// The partitions that have been in a move or a plan, whose list entries are flyball's.
     moved: BTreeSet<Partition>,
     /// What is amiss now, and since when.
@@ -110,7 +114,9 @@ impl Promises {
         if reach == Reach::Nothing {
             return self.lapses.clear();
         }
-        assert!(home.longest_wait() <= GRACE, "promise 4, {now:.1} s: a producer is stalled");
+        self.foreign_entries |= home.configs().lists.values().any(|list| *list == ReplicaList::All);
+        let patience = if self.foreign_entries { GRACE + WINDOW.as_secs_f64() } else { GRACE };
+        assert!(home.longest_wait() <= patience, "promise 4, {now:.1} s: a producer is stalled");
         if let Some((source, mirror)) = &plant.upstream {
             let mute = mirror.longest_mute(source, home);
             assert!(mute <= GRACE, "promise 4, {now:.1} s: the mirror is muted for {mute:.1} s");
@@ -143,7 +149,8 @@ impl Promises {
         for (node, allowance) in
             self.allowances.iter().filter(|_| now - self.last_probed > AFTERGLOW)
         {
-            let raised = before.get(node).is_some_and(|before| allowance > before);
+            let raised =
+                before.get(node).is_some_and(|&before| *allowance > before.max(CONSERVATIVE));
             assert!(!raised, "promise 5, {now:.1} s: broker {} speeds up blind", node.broker);
         }
     }

@@ -11,7 +11,7 @@ use flyball::{
     state::View,
     units::{Bytes, Rate},
 };
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 pub use crate::sidecar::Reach;
 use crate::{
@@ -100,12 +100,18 @@ impl World {
     /// `kill -9`.
     pub fn kill(&mut self) {
         self.fuse = None;
+        self.promises.pause();
         self.sidecar.take().into_iter().for_each(|sidecar| sidecar.exit(&mut self.plant));
     }
 
     /// Ctrl-C.
     pub fn stop(&mut self) {
         self.sidecar.iter_mut().for_each(|sidecar| sidecar.stop(&self.plant));
+    }
+
+    /// Sets flyball's wall clock off by this much, until it is restarted.
+    pub fn set_clock(&mut self, error: SignedDuration) {
+        self.sidecar.iter_mut().for_each(|sidecar| sidecar.clock_error = error);
     }
 
     /// Starts flyball, unless it is running.
@@ -157,7 +163,7 @@ impl World {
     }
 
     fn govern(&mut self) {
-        let Some(sidecar) = &mut self.sidecar else { return self.promises.pause() };
+        let Some(sidecar) = &mut self.sidecar else { return };
         let effects = match self.reach {
             Reach::Nothing => Vec::new(),
             _ => sidecar.act(&mut self.plant, &self.journal),

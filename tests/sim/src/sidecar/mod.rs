@@ -13,7 +13,7 @@ use flyball::{
     plan::OwnTopics,
     state::View,
 };
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use self::{actuator::Actuator, sensors::Sensors};
 pub use self::{actuator::Effect, sensors::glance};
@@ -34,6 +34,8 @@ pub struct Sidecar {
     next_tick: Seconds,
     /// Set once it has been asked to stop.
     stopping: bool,
+    /// How far its wall clock is off.
+    pub clock_error: SignedDuration,
     pub decision: Decision,
 }
 
@@ -73,6 +75,7 @@ impl Sidecar {
             accepted: Vec::new(),
             next_tick: now,
             stopping: false,
+            clock_error: SignedDuration::ZERO,
             decision: Decision::default(),
         }
     }
@@ -108,7 +111,7 @@ impl Sidecar {
         });
         let observation = Observation {
             now: moment(now),
-            wall: Timestamp::UNIX_EPOCH + moment(now).0,
+            wall: Timestamp::UNIX_EPOCH + moment(now).0 + self.clock_error,
             clusters: clusters.collect(),
             moves: Some(home.clone()),
             flows: self.flow.iter().map(|it| (it.flow.id.clone(), it.clone())).collect(),

@@ -104,12 +104,13 @@ impl Sensors {
         let rearranged = new_moves
             || moves.keys().any(|it| topology.placement(it) != layout.topology.placement(it));
         layout.reassignments = moves.into();
-        if topology != *layout.topology {
+        let changed = topology != *layout.topology;
+        if changed {
             let threads = topology.brokers.keys().map(|&id| (id, cluster.fetcher_threads(id)));
             Arc::make_mut(&mut layout.fetcher_threads).extend(threads);
             layout.topology = topology.into();
         }
-        if self.throttles.is_due(cluster.now(), THROTTLES) || new_moves {
+        if self.throttles.is_due(cluster.now(), THROTTLES) || new_moves || changed {
             let (throttles, configs) = (Arc::make_mut(&mut layout.throttles), cluster.configs());
             for (broker, gate) in itertools::iproduct!(cluster.live_brokers(), Gate::ALL) {
                 let limit = Limit::Throttle(broker, gate);
