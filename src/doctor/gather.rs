@@ -106,8 +106,12 @@ impl Facts {
         let client = Client::connect(endpoint.clone()).await?.with_timeout(TIMEOUT);
         let id = client.cluster_id().clone();
         if !self.sites.contains_key(&id) {
-            let mut visit = Visit { client: &client, config, gaps: &mut self.gaps };
+            let mut visit = Visit { client: &client, config, gaps: BTreeMap::new() };
             let site = visit.site(Tool::new(endpoint, command_config)).await?;
+            let gap = |(why, subjects): (String, Vec<String>)| {
+                format!("{} in cluster {id}: {why}", subjects.join(", "))
+            };
+            self.gaps.extend(visit.gaps.into_iter().map(gap));
             self.sites.insert(id.clone(), site);
         }
         Ok(id)
@@ -117,7 +121,8 @@ impl Facts {
 struct Visit<'a> {
     client: &'a Client,
     config: &'a Config,
-    gaps: &'a mut Vec<String>,
+    /// What could not be read, by cause.
+    gaps: BTreeMap<String, Vec<String>>,
 }
 
 impl Visit<'_> {
@@ -181,7 +186,7 @@ impl Visit<'_> {
         let untimed = client.brokers().into_iter().filter(|id| !timed.contains(id)).join(", ");
         if !untimed.is_empty() {
             let why = format!("no partition of {topic} took a write there");
-            self.gap(&format!("write latency of brokers {untimed}"), why);
+            self.gap(&format!("write latency of broker {untimed}"), why);
         }
     }
 
@@ -191,7 +196,7 @@ impl Visit<'_> {
     }
 
     fn gap(&mut self, subject: &str, why: impl Display) {
-        self.gaps.push(format!("{subject} in cluster {}: {why}", self.client.cluster_id()));
+        self.gaps.entry(why.to_string()).or_default().push(subject.into());
     }
 }
 

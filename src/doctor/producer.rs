@@ -28,7 +28,7 @@ pub struct Producer {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{name}: {key} is {value:?}, which a producer would refuse")]
+#[error("{name}: {key} is {value:?}, which is not a plain value that a producer takes")]
 pub struct BadSetting {
     name: String,
     key: &'static str,
