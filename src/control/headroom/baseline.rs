@@ -21,6 +21,8 @@ pub struct Baseline {
     /// Each lane's median with no background traffic to speak of. A distant or ailing follower
     /// raises its own lane's, and excuses no other.
     floors: BTreeMap<Lane, Duration>,
+    /// What each lane takes at best. Unlike a floor, it is known from the first request.
+    distances: BTreeMap<Lane, Duration>,
     /// The burn that backing off did not cure.
     foreign_burn: f64,
     derived: Duration,
@@ -52,6 +54,13 @@ impl Baseline {
             let burn = self.burn(witnesses, stated, MEMORY);
             self.foreign_burn = self.foreign_burn.min(burn.unwrap_or(f64::MAX));
         }
+    }
+
+    /// Only a flood slows every single request, so a distance is believed once it has been seen
+    /// without one.
+    pub fn learn_distances(&mut self, witnesses: &Witnesses, quiet: bool) {
+        let believed = |(lane, _): &(Lane, _)| quiet || self.distances.contains_key(lane);
+        self.distances = witnesses.at_best().filter(believed).collect();
     }
 
     /// Backing off for a long while did not help: what is left is not flyball's.
@@ -100,7 +109,8 @@ impl Baseline {
 
     /// Where the objective is out of reach anyway, flyball holds itself to doubling the latency.
     fn yardstick(&self, lane: Lane, stated: Option<Duration>) -> Yardstick {
-        let floor = self.floors.get(&lane).copied().unwrap_or_default();
+        let floor =
+            self.floors.get(&lane).max(self.distances.get(&lane)).copied().unwrap_or_default();
         let objective = self.objective(stated).latency;
         Yardstick { floor, limit: if floor * 5 > objective * 4 { floor * 2 } else { objective } }
     }

@@ -48,6 +48,7 @@ pub struct Felt {
     /// How much of the unanswered request's wait has been counted.
     counted: Duration,
     spans: VecDeque<Span>,
+    quickest: Option<Duration>,
 }
 
 /// A stretch of time in which arriving records felt latencies spread evenly over a range.
@@ -62,8 +63,8 @@ struct Span {
 impl Felt {
     pub fn of(lane: Lane) -> Self {
         let depth = if lane.follower.is_some() { DEPTH } else { DEPTH_ALONE };
-        let (pipeline, answered, counted, spans) = Default::default();
-        Self { depth, pipeline, answered, counted, spans }
+        let (pipeline, answered, counted, spans, quickest) = Default::default();
+        Self { depth, pipeline, answered, counted, spans, quickest }
     }
 
     pub fn record(&mut self, timing: Timing) {
@@ -82,6 +83,7 @@ impl Felt {
                 (self.answered, self.counted) = (Some(at), Duration::ZERO);
             }
             Outcome::Acknowledged => {
+                self.quickest = self.quickest.into_iter().chain([timing.took]).min();
                 self.bridge(timing.sent);
                 self.serve(at, uncounted);
                 (self.answered, self.counted) = (Some(at), Duration::ZERO);
@@ -98,6 +100,11 @@ impl Felt {
     /// How much of the remembered time has been measured.
     pub fn covered(&self) -> Duration {
         self.spans.iter().map(|span| span.length).sum()
+    }
+
+    /// What would be felt if every request were as quick as the quickest so far.
+    pub fn at_best(&self) -> Option<Duration> {
+        self.quickest.map(|quickest| self.steadily(quickest))
     }
 
     pub fn last_heard(&self) -> Option<Moment> {
@@ -144,7 +151,11 @@ impl Felt {
             rest = rest.saturating_sub(quick * (self.depth as u32 - 1));
         }
         self.pipeline = vec![quick; self.depth - 1].into();
-        self.push(sent, rest, quick * self.depth as u32 - quick / 2);
+        self.push(sent, rest, self.steadily(quick));
+    }
+
+    fn steadily(&self, service: Duration) -> Duration {
+        service * self.depth as u32 - service / 2
     }
 
     fn serve(&mut self, at: Moment, service: Duration) {

@@ -89,6 +89,8 @@ impl Governor {
         let now = signals.now;
         let elapsed = self.stepped.map_or(STEP, |stepped| now.since(stepped));
         let began = signals.load.is_some() && self.reason() == Reason::Idle;
+        let quiet = signals.load.is_none_or(|load| load.delivered <= BACKED_OFF);
+        self.baseline.learn_distances(&signals.witnesses, quiet);
         self.watch_for_emergency(signals);
         match &self.report {
             Some(report) if elapsed < STEP && !began && !self.in_emergency(now) => report.clone(),

@@ -68,6 +68,10 @@ impl<'a> Witnesses<'a> {
         (leaders > 0.0).then(|| by_leader.values().sum::<f64>() / leaders / BUDGET)
     }
 
+    pub fn at_best(&self) -> impl Iterator<Item = (Lane, Duration)> {
+        self.lanes.iter().filter_map(|(lane, felt)| Some((*lane, felt.at_best()?)))
+    }
+
     pub fn quantiles(&self, over: Duration, share: f64) -> impl Iterator<Item = (Lane, Duration)> {
         let quantile = move |(lane, felt): &(Lane, &Felt)| {
             Some((*lane, felt.quantile(self.now, over, share)?))

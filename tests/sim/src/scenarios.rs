@@ -40,6 +40,7 @@ catalogue!(
     parked,
     blind,
     external,
+    distant,
     floor_conflict,
     slow_disk,
     uneven,
@@ -128,6 +129,15 @@ pub fn blind(seed: u64) -> World {
 pub fn external(seed: u64) -> World {
     let mut world = steady_move(seed, Bytes::mb(1000));
     world.at(TROUBLE.0, |world| world.plant.home.make_sluggish(BrokerId(4), 0.04));
+    world
+}
+
+/// Every write to the destination takes 40 ms, and a plan starts together with flyball.
+pub fn distant(seed: u64) -> World {
+    let mut world = live_cluster(seed, [GIGABIT; 4], 100.0);
+    world.plant.home.make_sluggish(BrokerId(4), 0.04);
+    let plan = rig::add_cargo(&mut world.plant.home, 1, Bytes::mb(1000));
+    world.at(1.0, move |world| world.submit(&plan, Duration::ZERO));
     world
 }
 

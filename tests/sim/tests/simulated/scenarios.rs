@@ -172,6 +172,13 @@ fn slowness_from_elsewhere_is_reported_as_such_and_the_copy_still_ends() {
 }
 
 #[test]
+fn a_distant_broker_is_not_held_back_even_before_it_has_been_seen_idle() {
+    let world = governed(scenarios::distant);
+    assert!(!world.reasons(world.working()).contains(&Reason::Emergency));
+    assert!(world.speed(world.working()) > mb(20.0), "{}", world.speed(world.working()));
+}
+
+#[test]
 fn ingest_that_the_objective_cannot_carry_is_outrun_and_reported() {
     let world = governed(scenarios::floor_conflict);
     assert!(world.reasons(world.working()).contains(&Reason::FloorConflict));
