@@ -30,7 +30,8 @@ fn throttles(lab: &Lab) -> Vec<Settings> {
     lab.clusters().iter().map(Cluster::throttles).collect()
 }
 
-/// How many records a topic has had, if it exists.
+/// How many records a topic has had, if it exists. A target can have had more than its source:
+/// MM2 restarts its tasks as it finds topics, and they repeat what they had not committed.
 fn records(cluster: &Cluster, topic: &str) -> Option<u64> {
     let exists = cluster.topics().iter().any(|name| name == topic);
     exists.then(|| cluster.end_offsets(topic).iter().sum())
@@ -121,7 +122,7 @@ fn a_dedicated_flow_is_measured_paced_diagnosed_and_released() {
     load.set_rate(10.0);
     flow.wait_for_diagnosis("caught-up");
     assert_eq!(flow.labelled("topic_lag_records", ("topic", "ledger")), Some(0.0));
-    assert_eq!(target.end_offsets("A.ledger"), [500]);
+    assert!(records(target, "A.ledger") >= Some(500));
     flow.wait_for("heartbeat_age_seconds", |age| age < 5.0);
     let copied = target.throttles();
     assert!(copied.keys().all(|key| key.contains("MirrorSourceConnector")), "{copied:?}");
