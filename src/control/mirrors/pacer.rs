@@ -162,7 +162,7 @@ impl Pacer {
         self.now.since(self.bound_at) >= UNBOUND_AFTER
     }
 
-    fn has_backlog(&self) -> bool {
+    pub fn has_backlog(&self) -> bool {
         self.behind_since.is_some() && self.gauge.lag().bytes > WORTH_PACING
     }
 

@@ -190,7 +190,14 @@ impl Pacer {
         };
         let mode = if self.mode() == Mode::Boosted { Mode::Boosted } else { Mode::Resting };
         let cover = |task: u32| {
-            let need = Need { baseline: peak / f64::from(task + 1), ..Need::default() };
+            let mut need = Need { baseline: peak / f64::from(task + 1), ..Need::default() };
+            // With a backlog, a new task would send a window's worth of its quota at once.
+            if self.has_backlog() {
+                need.baseline =
+                    need.baseline * (self.floor() / self.records.weekly_peak()).min(1.0);
+                need.lagging = self.gauge.partitions.div_ceil(task + 1);
+                need.backlog = self.gauge.lag().bytes;
+            }
             let needs = [(None, need)].into();
             (self.bucket(kind, task), Claim { needs, ..self.claim(kind, task, mode) })
         };

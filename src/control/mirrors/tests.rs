@@ -228,3 +228,11 @@ fn tasks_that_a_new_topic_would_start_are_covered() {
     let outcome = Bench::with([Flow { tasks_max: 6, ..Flow::example("A") }]).run(30, 2, 2);
     assert_eq!(["producer-5", "producer-6"].map(|id| wishes(&outcome, id).len()), [1, 0]);
 }
+
+#[test]
+fn with_a_backlog_tasks_to_come_get_parts_of_the_floor_and_not_of_the_peak() {
+    let (priority, min_rate) = (Priority::Bulk, Rate::mb_per_second(0.4));
+    let outcome = Bench::with([flow(FlowPolicy { priority, min_rate, ..FlowPolicy::default() })])
+        .run(90, 5, 1);
+    assert_quota(&outcome, "producer-3", 0.4 * 2.0 / 4.0);
+}
