@@ -80,7 +80,7 @@ impl Scene {
             if latencies.percentile(99.0) < SETTLED_P99 {
                 return;
             }
-            eprintln!("lab: live latency has not settled: {latencies}");
         }
+        eprintln!("lab: live p99 is still over {SETTLED_P99:?}");
     }
 }
