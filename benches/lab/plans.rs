@@ -16,7 +16,7 @@ use crate::trial::{self, FLYBALL, LONGEST_COPY, OBJECTIVE, SECOND};
 const WARM_UP: Duration = Duration::from_secs(30);
 
 /// The share of the bytes copied, when that was, and the ETA then.
-type Forecast = (f64, Timestamp, Timestamp);
+pub type Forecast = (f64, Timestamp, Timestamp);
 
 /// Under 200 live records a second, broker 1 gives up nine live replicas and 2.4 GB besides.
 pub fn drain() {

@@ -3,30 +3,26 @@
 use jiff::Timestamp;
 
 use crate::{
-    plans,
+    plans::{self, Forecast},
     stage::Stage,
     trial::{self, FLYBALL, LONGEST_COPY, Trial},
 };
 
-pub fn own_plan(stage: &Stage) {
-    run_plan(stage, &[]);
+pub fn own_plan(stage: &Stage, options: &[&str]) {
+    let started = Timestamp::now();
+    let (forecasts, ended) = run_plan(stage, options);
+    plans::print_errors(&forecasts, started, ended);
     stage.reset();
 }
 
-pub fn more_fetchers(stage: &Stage) {
-    run_plan(stage, &["--raise-fetchers-to", "8"]);
-    stage.reset();
-}
-
-/// Runs the whole plan with `flyball move` alone.
-pub fn run_plan(stage: &Stage, options: &[&str]) {
+/// Runs the whole plan with `flyball move` alone. Returns its ETAs, and when it ended.
+pub fn run_plan(stage: &Stage, options: &[&str]) -> (Vec<Forecast>, Timestamp) {
     let kafka = stage.cluster();
     let before = kafka.throttles();
     let recorder = stage.record();
     // The soak holds up no copy, so a short one changes only how long this waits at the end.
     let command =
         stage.lab.flyball(FLYBALL).args(["move", "-", "--latency", "100ms", "--soak", "1s"]);
-    let started = Timestamp::now();
     let flyball = command.args(options).on(kafka).listening().stdin(stage.plan.to_json()).start();
     let (forecasts, ended) = (plans::forecasts(&flyball), Timestamp::now());
     let status = flyball.wait_for_exit(LONGEST_COPY);
@@ -34,8 +30,8 @@ pub fn run_plan(stage: &Stage, options: &[&str]) {
     Trial::finish(recorder, &stage.live).print("flyball move");
     assert_eq!(kafka.throttles(), before, "a throttle is left");
     println!("no throttle is left");
-    plans::print_errors(&forecasts, started, ended);
     trial::stop(&flyball);
+    (forecasts, ended)
 }
 
 pub fn parked(stage: &Stage) {
