@@ -74,15 +74,15 @@ impl Controller {
         let mut capacity: BTreeMap<_, _> = allowances.chain(self.mirrors.links()).collect();
         let mut demands = self.mirrors.demands();
         let flows = demands.len();
-        let mut pacing = moving.as_ref().zip(self.moves.as_mut()).map(|(moving, (moves, _))| {
+        let pacing = moving.as_ref().zip(self.moves.as_mut()).map(|(moving, (moves, _))| {
             let Moving { view, agenda, workload, .. } = moving;
             let bounds = Bounds { policy: &policy, agenda, view, headroom: &headroom };
-            let ceilings = moves.ceilings(workload, &bounds).into_iter();
-            capacity.extend(ceilings.map(|(broker, cap)| (Resource::Moves(broker), cap.rate)));
+            let ceilings = moves.ceilings(workload, &bounds);
+            capacity.extend(ceilings.iter().map(|(&at, cap)| (Resource::Moves(at), cap.rate)));
             let racks = policy.rack_budgets.iter();
             capacity.extend(racks.map(|(way, &rate)| (Resource::Racks(way.clone()), rate)));
             demands.extend(moves.demands(workload, &policy));
-            (moves, workload, bounds)
+            (moves, workload, ceilings, bounds)
         });
         let own = demands.len();
         demands.extend(self.peers.demands());
@@ -96,8 +96,8 @@ impl Controller {
         }
         (decision.desired, decision.journal) = (mirrored.desired, mirrored.journal);
         (decision.flows, decision.tasks_max) = (mirrored.reports, mirrored.tasks_max);
-        if let Some((moves, workload, bounds)) = pacing.take() {
-            let (desired, pacing) = moves.decide(workload, &grants[flows..], &bounds);
+        if let Some((moves, workload, ceilings, bounds)) = pacing {
+            let (desired, pacing) = moves.decide(workload, &grants[flows..], &ceilings, &bounds);
             decision.desired.insert(Scope::Moves, desired);
             decision.pacing = pacing;
         }

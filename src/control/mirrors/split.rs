@@ -92,17 +92,13 @@ impl Pacer {
             let written = rate * traffic.expansion();
             route.to.iter().for_each(|&broker| *received.entry(broker).or_default() += written);
         }
-        let sides = [(&self.seen.source, sent), (&self.seen.target, received)].into_iter();
-        let loads = sides.flat_map(|(cluster, loads)| {
-            loads
-                .into_iter()
-                .map(|(broker, load)| (Node { cluster: cluster.clone(), broker }, load))
-        });
-        let summed = loads.sorted().coalesce(|one, next| match one.0 == next.0 {
-            true => Ok((one.0, one.1 + next.1)),
-            false => Err((one, next)),
-        });
-        summed.collect()
+        let mut loads = BTreeMap::<Node, Rate>::new();
+        for (cluster, side) in [(&self.seen.source, sent), (&self.seen.target, received)] {
+            for (broker, load) in side {
+                *loads.entry(Node { cluster: cluster.clone(), broker }).or_default() += load;
+            }
+        }
+        loads
     }
 
     /// A rate for each route, in order. Each gets its ingest first. The rest goes to tasks by

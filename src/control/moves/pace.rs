@@ -92,14 +92,14 @@ impl Moves {
         &mut self,
         workload: &Workload,
         grants: &[Grant],
+        ceilings: &BTreeMap<BrokerId, Ceiling>,
         bounds: &Bounds,
     ) -> (Desired, BTreeMap<BrokerId, Pacing>) {
-        let ceilings = self.ceilings(workload, bounds);
         let mut granted = BTreeMap::<(BrokerId, Gate), Rate>::new();
         let mut reasons = BTreeMap::new();
         for ((broker, gate, traffic), grant) in workload.paced().zip(grants) {
             granted.insert((broker, gate), grant.rate);
-            let reason = self.reason(broker, traffic, grant, &ceilings, bounds);
+            let reason = self.reason(broker, traffic, grant, ceilings, bounds);
             for (source, share) in traffic.shares().filter(|_| gate == Gate::Follower) {
                 *granted.entry((source, Gate::Leader)).or_default() += grant.rate * share;
                 if matches!(grant.limited_by, Some(Resource::Moves(_) | Resource::Racks(_))) {
