@@ -18,7 +18,9 @@ use crate::{
 
 /// Where a broker starts when nothing is known of it, and what it eases to when blind.
 pub const CONSERVATIVE: Rate = Rate::mb_per_second(2.0);
-const LEAST: Rate = Rate::mb_per_second(0.2);
+pub const LEAST: Rate = Rate::mb_per_second(0.2);
+/// What a rate keeps of itself each second, while it eases for want of signals.
+pub const EASING: f64 = 0.95;
 const NEAR_LEAST: f64 = 2.0;
 
 /// Change in the log of the rate for each unit of error; the integral gain is for each second.
@@ -188,7 +190,7 @@ impl Allowance {
 
     /// Drifts down to a rate that needs no watching.
     pub fn ease(&mut self) {
-        self.rate = (self.rate * 0.95).max(CONSERVATIVE.max(self.proven() / 2.0).min(self.rate));
+        self.rate = (self.rate * EASING).max(CONSERVATIVE.max(self.proven() / 2.0).min(self.rate));
     }
 
     /// Whether lowering it further could hardly help. On a slow link, that is a very low rate.

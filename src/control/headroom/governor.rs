@@ -25,11 +25,11 @@ const SETTLING: Duration = Duration::from_millis(700);
 const BRAKE_INTERVAL: Duration = Duration::from_secs(10);
 /// Signals older than this are missing. The rate then holds for a while before it eases.
 pub const STALE: Duration = Duration::from_secs(5);
-const BLIND_HOLD: Duration = Duration::from_secs(10);
+pub const BLIND_HOLD: Duration = Duration::from_secs(10);
 /// Delivering no more than this counts as having backed off.
 const BACKED_OFF: Rate = Rate::mb_per_second(2.5);
 /// How long a rate that is not being used is remembered.
-const RECALL: Duration = Duration::from_secs(30 * 60);
+pub const RECALL: Duration = Duration::from_secs(30 * 60);
 
 /// What is known of one broker at one tick.
 pub struct Signals<'a> {

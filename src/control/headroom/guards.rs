@@ -8,9 +8,13 @@
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
-use super::{CONSERVATIVE, Load};
+use super::{
+    CONSERVATIVE, Load,
+    allowance::{EASING, LEAST},
+    governor::{BLIND_HOLD, RECALL},
+};
 use crate::{
     model::{
         BrokerId, Guard, GuardId, GuardObservation, GuardReading, GuardReport, Headroom, Reason,
@@ -31,12 +35,6 @@ const LEAST_GAIN: f64 = 0.125;
 const REGAIN: f64 = 1.25;
 /// A reading this much higher than at the last cut is new harm, and not the memory of the old.
 const WORSE: f64 = 1.1;
-const LEAST: Rate = Rate::mb_per_second(0.2);
-/// With no reading the ceiling holds for a while, and then keeps this share of itself a second.
-const BLIND_HOLD: Duration = Duration::from_secs(10);
-const EASING: f64 = 0.95;
-/// How long a ceiling that is not being used is remembered.
-const RECALL: Duration = Duration::from_secs(30 * 60);
 
 /// The guards of one broker.
 #[derive(Debug, Default)]

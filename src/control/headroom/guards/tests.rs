@@ -1,5 +1,7 @@
 //! Guards around a copy that takes all it is allowed, on a broker with no other limit.
 
+use std::time::Duration;
+
 use std::{collections::VecDeque, sync::Arc};
 
 use super::*;
