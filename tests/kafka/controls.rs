@@ -102,7 +102,7 @@ fn a_release_lasts_until_resume(operator: &Operator) {
 }
 
 fn command<'a>(lab: &'a Lab, words: &str) -> FlyballCommand<'a> {
-    lab.flyball(env!("CARGO_BIN_EXE_flyball")).args(words.split(' ')).on(lab.cluster())
+    lab.flyball(crate::BINARY).args(words.split(' ')).on(lab.cluster())
 }
 
 impl<'a> Operator<'a> {

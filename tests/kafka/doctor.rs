@@ -13,7 +13,7 @@ fn a_default_cluster_is_sound_and_each_command_mends_its_finding() {
     kafka.create_topic("live", &[[1, 2], [2, 1]]);
     let _load = kafka.produce(LoadSpec::new("live", 100.0));
 
-    let text = lab.flyball(env!("CARGO_BIN_EXE_flyball")).arg("doctor").on(kafka).succeed();
+    let text = lab.flyball(crate::BINARY).arg("doctor").on(kafka).succeed();
     assert!(text.ends_with("serious: 0, warnings: 0, notes: 0\n"), "{text}");
     assert!(text.contains("not checked: write latency"), "{text}");
     assert_eq!(text.matches("not checked").count(), 1, "{text}");
@@ -47,7 +47,7 @@ fn a_default_cluster_is_sound_and_each_command_mends_its_finding() {
 
 /// The JSON report, once its exit status has been seen to fit it.
 pub fn doctor(lab: &Lab, flags: &[&str]) -> Value {
-    let command = lab.flyball(env!("CARGO_BIN_EXE_flyball")).args(["doctor", "--json"]);
+    let command = lab.flyball(crate::BINARY).args(["doctor", "--json"]);
     let doctor = command.args(flags).on(lab.cluster()).start();
     let status = doctor.wait_for_exit(PATIENCE);
     let report: Value = serde_json::from_str(&doctor.stdout()).unwrap();

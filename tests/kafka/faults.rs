@@ -255,7 +255,7 @@ fn with_bulk(spec: ClusterSpec, replicas: &[impl AsRef<[BrokerId]>]) -> Lab {
 }
 
 fn command<'a>(lab: &'a Lab, args: &[&str]) -> FlyballCommand<'a> {
-    lab.flyball(env!("CARGO_BIN_EXE_flyball")).args(args)
+    lab.flyball(crate::BINARY).args(args)
 }
 
 fn start(lab: &Lab, flags: &[&str]) -> Flyball {

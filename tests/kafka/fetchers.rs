@@ -12,7 +12,7 @@ fn a_destinations_threads_are_raised_within_the_bound_and_always_put_back() {
     let kafka = lab.cluster();
     kafka.create_topic("bulk", &[[1]]);
     kafka.fill("bulk", 200 * MB);
-    let command = |args: &[&str]| lab.flyball(env!("CARGO_BIN_EXE_flyball")).args(args).on(kafka);
+    let command = |args: &[&str]| lab.flyball(crate::BINARY).args(args).on(kafka);
     // Four responses of 10 MiB fit, and eight do not.
     let raise = ["--raise-fetchers-to", "16", "--fetcher-memory", "50MB", "--max-rate", "1MB/s"];
 

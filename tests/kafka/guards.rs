@@ -22,7 +22,7 @@ fn guards_alone_pace_a_move_and_go_blind_with_their_feed() {
     let _load = kafka.produce(LoadSpec::new("live", 20.0).record_bytes(10));
     let run = |prometheus: &str, query: &str| {
         let config = lab.write("flyball.toml", config(prometheus, query));
-        let command = lab.flyball(env!("CARGO_BIN_EXE_flyball")).args(["run", "--config"]);
+        let command = lab.flyball(crate::BINARY).args(["run", "--config"]);
         command.arg(config).on(kafka).listening().start()
     };
 
@@ -65,7 +65,7 @@ fn guards_alone_pace_a_move_and_go_blind_with_their_feed() {
     });
     assert!(readings(&flyball, "query").is_empty(), "a blind guard has no reading");
 
-    let command = |name| lab.flyball(env!("CARGO_BIN_EXE_flyball")).arg(name).on(kafka);
+    let command = |name| lab.flyball(crate::BINARY).arg(name).on(kafka);
     let status = command("status").succeed();
     assert!(status.contains("BLIND") && status.contains("6.0 MB/s"), "{status}");
     let served = ["/status", "/metrics"].map(|path| flyball.get(path).unwrap().body).concat();

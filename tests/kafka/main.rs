@@ -14,3 +14,5 @@ mod security;
 mod state;
 mod stretch;
 mod wire;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_flyball");

@@ -8,7 +8,6 @@ use lab::{
     Resource, Settings, wait_until,
 };
 
-const BINARY: &str = env!("CARGO_BIN_EXE_flyball");
 const PRODUCE: &str = "producer_byte_rate";
 const FETCH: &str = "consumer_byte_rate";
 
@@ -23,7 +22,7 @@ fn govern(lab: &Lab, mirroring: &Mirroring, settings: &str) -> Flyball {
 /// With an objective that a busy test machine never misses.
 fn command<'a>(lab: &'a Lab, verb: &str, settings: &str) -> FlyballCommand<'a> {
     let config = lab.write("flyball.toml", settings);
-    lab.flyball(BINARY).args([verb, "--latency", "20s", "--config"]).arg(config)
+    lab.flyball(crate::BINARY).args([verb, "--latency", "20s", "--config"]).arg(config)
 }
 
 fn throttles(lab: &Lab) -> Vec<Settings> {
@@ -136,7 +135,7 @@ fn a_dedicated_flow_is_measured_paced_diagnosed_and_released() {
     });
     target.delete_quota(&[("user", None)], PRODUCE);
 
-    let command = |words: &[&str]| lab.flyball(BINARY).args(words).on(target).succeed();
+    let command = |words: &[&str]| lab.flyball(crate::BINARY).args(words).on(target).succeed();
     command(&["boost", "A->B", "--for", "1h"]);
     wait_until("the quotas are lifted", || throttles(&lab) == before);
     wait_until("status says so", || command(&["status"]).contains("A->B: boosted until"));
@@ -151,7 +150,7 @@ fn a_dedicated_flow_is_measured_paced_diagnosed_and_released() {
     drop(load);
 
     flyball.kill();
-    lab.flyball(BINARY).arg("release").args(mirroring.flags()).succeed();
+    lab.flyball(crate::BINARY).arg("release").args(mirroring.flags()).succeed();
     wait_until("all is as it was", || throttles(&lab) == before);
 }
 

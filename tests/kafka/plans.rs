@@ -13,7 +13,7 @@ const CRAWL: [&str; 2] = ["--max-rate", "2MB/s"];
 
 fn flyball<'a>(lab: &'a Lab, args: &[&str]) -> FlyballCommand<'a> {
     // The lab shares its disk and its processors with whatever else is running.
-    let command = lab.flyball(env!("CARGO_BIN_EXE_flyball")).args(args).on(lab.cluster());
+    let command = lab.flyball(crate::BINARY).args(args).on(lab.cluster());
     command.env("FLYBALL_MAX_DISK_USE", "100%").env("FLYBALL_LATENCY", "5s")
 }
 

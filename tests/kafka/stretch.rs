@@ -24,7 +24,7 @@ fn a_distant_broker_copies_at_the_budget_between_racks() {
         "[[rack-budget]]\nto = 'far'\nmax-rate = {BUDGET}
          [[rack-budget]]\nfrom = 'far'\nto = 'near'\nmax-rate = '1MB/s'"
     );
-    let flyball = lab.flyball(env!("CARGO_BIN_EXE_flyball")).args(["run", "--latency", "500ms"]);
+    let flyball = lab.flyball(crate::BINARY).args(["run", "--latency", "500ms"]);
     let flyball = flyball.arg("--config").arg(lab.write("flyball.toml", budgets));
     let flyball = flyball.on(kafka).listening().start();
     flyball.wait_until_ready();

@@ -5,7 +5,7 @@ use lab::{
     wait_until,
 };
 
-use super::{BINARY, FETCH, Flow, PRODUCE, govern, quota, records, throttles};
+use super::{FETCH, Flow, PRODUCE, govern, quota, records, throttles};
 
 const SETTINGS: &str = "[flows]
 'A->B' = { max-rate = '400kB/s', metrics-url = 'URL' }
@@ -57,7 +57,7 @@ fn flows_of_every_kind_share_one_worker() {
     // Without the file, `release` learns of the sources from the journal.
     flyball.kill();
     for target in [b, a] {
-        lab.flyball(BINARY).arg("release").on(target).succeed();
+        lab.flyball(crate::BINARY).arg("release").on(target).succeed();
     }
     wait_until("all is as it was", || throttles(&lab) == before);
 }
@@ -178,7 +178,7 @@ fn near_retention_a_capped_flow_is_rescued(flow: &Flow, b: &Cluster, a: &Cluster
 /// The line that `status` gives to part `A->B` from the other flow.
 fn advice_to_part(lab: &Lab, b: &Cluster) -> String {
     wait_for(PATIENCE, "status tells how to part the flows", || {
-        let status = lab.flyball(BINARY).arg("status").on(b).succeed();
+        let status = lab.flyball(crate::BINARY).arg("status").on(b).succeed();
         let line =
             status.lines().find(|line| line.starts_with("A->B: it shares a quota with C->B"));
         Some(line?.split_once("set ")?.1.to_owned())

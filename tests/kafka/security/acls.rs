@@ -31,7 +31,7 @@ fn a_move_is_governed_with_exactly_the_printed_acls() {
     let kafka = lab.cluster();
     let properties = lab.write("client.properties", client_properties(kafka));
     let flyball = |args: &[&str]| {
-        let command = lab.flyball(env!("CARGO_BIN_EXE_flyball")).args(args).env("WORD", SECRET);
+        let command = lab.flyball(crate::BINARY).args(args).env("WORD", SECRET);
         command.arg("--command-config").arg(&properties).env("FLYBALL_PROBE_TOPIC", "ops.probe")
     };
 
@@ -81,7 +81,7 @@ fn a_flow_is_governed_with_exactly_the_printed_acls() {
         source-command-config = 'source.properties'\ntarget-command-config = 'target.properties'";
     let config = lab.write("flyball.toml", config);
     let flyball = |args: &[&str]| {
-        let command = lab.flyball(env!("CARGO_BIN_EXE_flyball")).args(args).env("WORD", SECRET);
+        let command = lab.flyball(crate::BINARY).args(args).env("WORD", SECRET);
         command.args(mirroring.flags()).arg("--config").arg(&config)
     };
 

@@ -50,7 +50,7 @@ fn a_keytab_logs_in() {
              sasl.kerberos.service.name={service}
              sasl.jaas.config={module} keyTab=\"{path}/client.keytab\" principal=\"flyball@LAB.TEST\";"
         );
-        lab.flyball(env!("CARGO_BIN_EXE_flyball"))
+        lab.flyball(crate::BINARY)
             .args(["pause", "--command-config"])
             .arg(lab.write("client.properties", properties))
             .env("KRB5_CONFIG", format!("{path}/krb5.conf"))

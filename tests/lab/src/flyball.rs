@@ -1,5 +1,6 @@
 //! The flyball binary, run on the client host as an operator would run it.
 
+use std::env;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::ops::Deref;
@@ -26,7 +27,9 @@ pub struct Flyball {
 }
 
 impl Lab {
-    pub fn flyball(&self, binary: impl AsRef<OsStr>) -> FlyballCommand<'_> {
+    /// `LAB_FLYBALL` names another binary to run in its place, such as an installed one.
+    pub fn flyball(&self, built: impl AsRef<OsStr>) -> FlyballCommand<'_> {
+        let binary = env::var_os("LAB_FLYBALL").unwrap_or_else(|| built.as_ref().into());
         FlyballCommand {
             lab: self,
             command: self.command(binary),
