@@ -19,8 +19,6 @@ use crate::{
 /// Where a broker starts when nothing is known of it, and what it eases to when blind.
 pub const CONSERVATIVE: Rate = Rate::mb_per_second(2.0);
 pub const LEAST: Rate = Rate::mb_per_second(0.2);
-/// What a rate keeps of itself each second, while it eases for want of signals.
-pub const EASING: f64 = 0.95;
 const NEAR_LEAST: f64 = 2.0;
 
 /// Change in the log of the rate for each unit of error; the integral gain is for each second.
@@ -186,11 +184,6 @@ impl Allowance {
         self.knee.iter_mut().filter(|_| telling).for_each(Knee::confirm);
         self.rate = (self.in_use() * CUT).max(self.least);
         self.last = None;
-    }
-
-    /// Drifts down to a rate that needs no watching.
-    pub fn ease(&mut self) {
-        self.rate = (self.rate * EASING).max(CONSERVATIVE.max(self.proven() / 2.0).min(self.rate));
     }
 
     /// Whether lowering it further could hardly help. On a slow link, that is a very low rate.

@@ -7,6 +7,7 @@ use super::{
     baseline::Baseline,
     felt::MEMORY,
     lanes::Witnesses,
+    sight::Sight,
 };
 use crate::{
     model::{Headroom, Reason},
@@ -23,9 +24,8 @@ const ALARM: Duration = Duration::from_millis(950);
 const SETTLING: Duration = Duration::from_millis(700);
 /// A brake that stays on cuts again this often.
 const BRAKE_INTERVAL: Duration = Duration::from_secs(10);
-/// Signals older than this are missing. The rate then holds for a while before it eases.
+/// Signals older than this are missing.
 pub const STALE: Duration = Duration::from_secs(5);
-pub const BLIND_HOLD: Duration = Duration::from_secs(10);
 /// Delivering no more than this counts as having backed off.
 const BACKED_OFF: Rate = Rate::mb_per_second(2.5);
 /// How long a rate that is not being used is remembered.
@@ -78,7 +78,7 @@ pub struct Governor {
     /// Since when the burn has been at the level of an emergency.
     alarmed: Option<Moment>,
     /// When signals were last whole.
-    sighted: Moment,
+    sight: Sight,
     /// When the objective was last met, or there was still traffic to back off.
     hopeful: Moment,
     report: Option<Headroom>,
@@ -117,7 +117,7 @@ impl Governor {
         };
         self.loaded = Some(now);
         if began || self.allowance.is_none() {
-            (self.sighted, self.hopeful) = (now, now);
+            (self.sight, self.hopeful) = (Sight(now), now);
             // A transfer may have run unthrottled until now, which says nothing of the allowance.
             self.cut = Some(now + SETTLING).filter(|_| load.inbound || self.allowance.is_none());
             let start = load.start.unwrap_or(CONSERVATIVE);
@@ -146,12 +146,11 @@ impl Governor {
         }
         let probed = signals.live == Live::Present && witnesses.silent_for() < STALE;
         if !probed && signals.live != Live::Absent {
-            if now.since(self.sighted) > BLIND_HOLD {
-                allowance.ease();
-            }
+            allowance.rate =
+                self.sight.ease(now, elapsed, allowance.rate, allowance.proven() / 2.0);
             return Reason::Blind;
         }
-        self.sighted = now;
+        self.sight = Sight(now);
         match spent {
             _ if !probed => {
                 allowance.open_up();

@@ -10,16 +10,12 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use super::{
-    CONSERVATIVE, Load,
-    allowance::{EASING, LEAST},
-    governor::{BLIND_HOLD, RECALL},
-};
+use super::{CONSERVATIVE, Load, allowance::LEAST, governor::RECALL, sight::Sight};
 use crate::{
     model::{
         BrokerId, Guard, GuardId, GuardObservation, GuardReading, GuardReport, Headroom, Reason,
     },
-    units::{Moment, Rate},
+    units::{Bytes, Moment, Rate},
 };
 
 /// Shares of the limit: the rate rises under the first, falls over the last, and aims between.
@@ -96,11 +92,11 @@ struct Ceiling {
     gain: f64,
     last: Step,
     stepped: Moment,
-    /// Bytes of background traffic since then.
-    carried: f64,
+    /// The background traffic since then.
+    carried: Bytes,
     ticked: Moment,
     loaded: Moment,
-    sighted: Moment,
+    sight: Sight,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -112,8 +108,9 @@ enum Step {
 
 impl Ceiling {
     fn at(now: Moment, rate: Rate) -> Self {
-        let (stepped, ticked, loaded, sighted) = (now, now, now, now);
-        Self { rate, gain: 1.0, last: Step::Hold, stepped, carried: 0.0, ticked, loaded, sighted }
+        let (stepped, ticked, loaded, sight) = (now, now, now, Sight(now));
+        let carried = Bytes::ZERO;
+        Self { rate, gain: 1.0, last: Step::Hold, stepped, carried, ticked, loaded, sight }
     }
 
     /// `in_force` is the broker's allowance so far, which must not rise while this guard is blind.
@@ -125,22 +122,21 @@ impl Ceiling {
         load: Option<Load>,
         in_force: Rate,
     ) {
-        let elapsed = now.since(std::mem::replace(&mut self.ticked, now)).as_secs_f64();
+        let elapsed = now.since(std::mem::replace(&mut self.ticked, now));
         if let Some(load) = load {
             self.loaded = now;
-            self.carried += load.delivered.bytes_per_second() * elapsed;
+            self.carried += load.delivered * elapsed;
         }
         let Some(reading) = reading else {
-            let easing = if now.since(self.sighted) > BLIND_HOLD { EASING } else { 1.0 };
-            let eased = self.rate.min(in_force) * easing.powf(elapsed);
-            self.rate = self.rate.min(eased.max(CONSERVATIVE));
+            let held = self.rate.min(in_force.max(CONSERVATIVE));
+            self.rate = self.sight.ease(now, elapsed, held, CONSERVATIVE);
             return;
         };
-        self.sighted = now;
+        self.sight = Sight(now);
         let spent = reading.value.max(0.0) / guard.limit.value;
         if self.is_due(guard, reading.since, spent) {
             self.last = load.map_or(Step::Hold, |load| self.step(now, guard, spent, least(load)));
-            (self.stepped, self.carried) = (now, 0.0);
+            (self.stepped, self.carried) = (now, Bytes::ZERO);
         }
     }
 
@@ -157,7 +153,7 @@ impl Ceiling {
 
     /// Only the rate that was really carried has been judged, so a step starts from that.
     fn step(&mut self, now: Moment, guard: &Guard, spent: f64, least: Rate) -> Step {
-        let carried = Rate::new(self.carried / now.since(self.stepped).as_secs_f64());
+        let carried = self.carried / now.since(self.stepped);
         let (judged, raised) = (carried.min(self.rate), self.last == Step::Raise);
         if spent > HIGH {
             self.gain = if raised { (self.gain / 2.0).max(LEAST_GAIN) } else { self.gain };

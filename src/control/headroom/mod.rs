@@ -7,6 +7,7 @@ mod governor;
 mod guards;
 mod knee;
 mod lanes;
+mod sight;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -1,8 +1,6 @@
 //! Guards around a copy that takes all it is allowed, on a broker with no other limit.
 
-use std::time::Duration;
-
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use super::*;
 use crate::{
