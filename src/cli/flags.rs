@@ -47,7 +47,8 @@ pub struct PacingFlags {
     /// A cap on each broker's background traffic, such as 200MB/s
     #[arg(long, value_name = "RATE")]
     max_rate: Option<String>,
-    /// Give a destination up to this many fetcher threads (num.replica.fetchers) while it copies
+    /// Give a destination up to this many fetcher threads while it copies, and at most twice the
+    /// num.replica.fetchers of its server.properties
     #[arg(long, value_name = "THREADS")]
     raise_fetchers_to: Option<String>,
     /// The most that a destination's raised fetcher threads may hold [default: 512MiB]

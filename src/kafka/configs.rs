@@ -15,7 +15,7 @@ use crate::model::{BrokerId, Topic};
 
 const DYNAMIC_TOPIC_CONFIG: i8 = 1;
 pub(super) const DYNAMIC_BROKER_CONFIG: i8 = 2;
-const DYNAMIC_DEFAULT_BROKER_CONFIG: i8 = 3;
+pub(super) const DYNAMIC_DEFAULT_BROKER_CONFIG: i8 = 3;
 
 /// Values by key. A key without a value is left out.
 pub type Configs = BTreeMap<String, String>;

@@ -7,7 +7,7 @@ use kafka_protocol::messages::{
 
 use super::{
     Client, Error, Partial, Result,
-    configs::{DYNAMIC_BROKER_CONFIG, Resource},
+    configs::{DYNAMIC_BROKER_CONFIG, DYNAMIC_DEFAULT_BROKER_CONFIG, Resource},
 };
 use crate::{
     model::{BrokerId, FETCH_RESPONSE_BYTES, FETCHER_THREADS, Fetchers},
@@ -37,13 +37,16 @@ impl Client {
 fn fetchers(entries: &[DescribeConfigsResourceResult]) -> Option<Fetchers> {
     let entry = |key: &str| entries.iter().find(|entry| entry.name.as_str() == key);
     let threads = entry(FETCHER_THREADS)?;
-    let stored = |own: bool| {
-        let found = threads.synonyms.iter().find(|it| (it.source == DYNAMIC_BROKER_CONFIG) == own);
+    let stored = |is_wanted: fn(i8) -> bool| {
+        let found = threads.synonyms.iter().find(|it| is_wanted(it.source));
         found?.value.as_ref()?.trim().parse().ok()
     };
     Some(Fetchers {
-        own: stored(true),
-        inherited: stored(false)?,
+        own: stored(|source| source == DYNAMIC_BROKER_CONFIG),
+        inherited: stored(|source| source != DYNAMIC_BROKER_CONFIG)?,
+        in_file: stored(|source| {
+            ![DYNAMIC_BROKER_CONFIG, DYNAMIC_DEFAULT_BROKER_CONFIG].contains(&source)
+        })?,
         running: threads.value.as_ref()?.parse().ok()?,
         response: Bytes(entry(FETCH_RESPONSE_BYTES)?.value.as_ref()?.parse().ok()?),
     })

@@ -8,12 +8,14 @@ pub const FETCHER_THREADS: &str = "num.replica.fetchers";
 pub const FETCH_RESPONSE_BYTES: &str = "replica.fetch.response.max.bytes";
 
 /// One broker's `num.replica.fetchers`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Fetchers {
     /// What was set at run time on the broker itself.
     pub own: Option<u32>,
     /// What it has without that.
     pub inherited: u32,
+    /// What it starts with: the value in `server.properties`, or else Kafka's default.
+    pub in_file: u32,
     /// What it runs. That differs from `own` until a change arrives, and after a restart that
     /// refused it.
     pub running: u32,
@@ -36,9 +38,13 @@ impl FetcherBound {
     }
 
     /// Only ever doubles, as that never puts two partitions on one thread that had one each.
-    pub fn raise(self, usual: u32, response: Bytes) -> u32 {
+    ///
+    /// Stays within twice the broker's file. A KRaft broker that restarts with more stored refuses
+    /// every dynamic setting, throttles and `min.insync.replicas` among them.
+    pub fn raise(self, usual: u32, broker: Fetchers) -> u32 {
+        let most = self.threads.min(broker.in_file.saturating_mul(2));
         let fits = |&threads: &u32| {
-            threads <= self.threads && u64::from(threads) * response.0 <= self.memory.0
+            threads <= most && u64::from(threads) * broker.response.0 <= self.memory.0
         };
         let doublings = successors(Some(usual.max(1)), |threads| threads.checked_mul(2));
         doublings.take_while(fits).last().unwrap_or(usual)
@@ -50,11 +56,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn threads_double_within_both_bounds_and_are_never_lowered() {
+    fn threads_double_within_every_bound_and_are_never_lowered() {
         let bound = FetcherBound { threads: 8, memory: Bytes::mib(512) };
-        for (brokers, usual, raised) in [(4, 1, 8), (4, 3, 6), (4, 12, 12), (13, 1, 4), (99, 2, 2)]
-        {
-            assert_eq!(bound.per_leader(brokers).raise(usual, Bytes::mib(10)), raised);
+        for (brokers, in_file, usual, raised) in [
+            (4, 1, 1, 2),
+            (4, 1, 2, 2),
+            (4, 3, 3, 6),
+            (4, 4, 2, 8),
+            (4, 6, 6, 6),
+            (4, 12, 12, 12),
+            (13, 4, 2, 4),
+            (99, 2, 2, 2),
+        ] {
+            let (inherited, running, response) = (usual, usual, Bytes::mib(10));
+            let broker = Fetchers { own: None, inherited, in_file, running, response };
+            assert_eq!(bound.per_leader(brokers).raise(usual, broker), raised, "{broker:?}");
         }
     }
 }

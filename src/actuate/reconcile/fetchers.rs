@@ -43,7 +43,7 @@ impl FetcherClaim {
 
 fn next_value(original: Option<u32>, bound: Option<FetcherBound>, found: Fetchers) -> Option<u32> {
     let usual = original.unwrap_or(found.inherited);
-    let goal = bound.map_or(usual, |bound| bound.raise(usual, found.response));
+    let goal = bound.map_or(usual, |bound| bound.raise(usual, found));
     if goal == usual && found.own == original {
         return original;
     }
@@ -72,7 +72,8 @@ mod tests {
     impl World {
         fn new(own: Option<u32>, inherited: u32) -> Self {
             let running = own.unwrap_or(inherited);
-            let broker = Fetchers { own, inherited, running, response: Bytes::mib(10) };
+            let (in_file, response) = (inherited, Bytes::mib(10));
+            let broker = Fetchers { own, inherited, in_file, running, response };
             Self { broker, view: View::default(), written: Vec::new() }
         }
 
@@ -106,10 +107,21 @@ mod tests {
 
     #[test]
     fn threads_go_up_and_come_back_in_steps() {
-        let mut world = World::new(None, 1);
+        let mut world = World::new(Some(2), 4);
         world.settle(EIGHT);
         world.settle(None);
-        assert_eq!(world.written, [Some(2), Some(4), Some(8), Some(4), Some(2), None]);
+        assert_eq!(world.written, [Some(4), Some(8), Some(4), Some(2)]);
+        assert!(world.claims().is_empty());
+    }
+
+    #[test]
+    fn threads_that_a_restart_with_a_changed_file_refused_are_taken_back() {
+        let mut world = World::new(None, 4);
+        world.settle(EIGHT);
+        world.broker = Fetchers { own: Some(8), ..World::new(None, 1).broker };
+        world.settle(EIGHT);
+        world.settle(None);
+        assert_eq!(world.written, [Some(8), Some(2), None]);
         assert!(world.claims().is_empty());
     }
 
@@ -122,7 +134,7 @@ mod tests {
 
     #[test]
     fn a_persons_change_replaces_the_original() {
-        let mut world = World::new(None, 1);
+        let mut world = World::new(None, 4);
         world.settle(EIGHT);
         world.set(Some(5));
         world.settle(EIGHT);
@@ -131,16 +143,14 @@ mod tests {
     }
 
     #[test]
-    fn the_original_returns_through_lost_writes_lost_commits_and_restarts() {
-        let starts = [(None, 1), (None, 3), (Some(1), 1), (Some(2), 1), (Some(1), 2)];
+    fn the_original_returns_through_lost_writes_and_lost_commits() {
+        let starts = [(None, 1), (None, 3), (Some(1), 1), (Some(2), 1), (Some(1), 2), (Some(2), 4)];
         for ((own, inherited), seed) in itertools::iproduct!(starts, 0..100) {
             let mut rng = fastrand::Rng::with_seed(seed);
             let mut world = World::new(own, inherited);
             for _ in 0..rng.usize(..40) {
                 world.step(EIGHT.filter(|_| rng.u8(..4) > 0), || rng.u8(..4) > 0);
-                if rng.u8(..10) == 0 && world.broker.running > inherited * 2 {
-                    world.broker.running = inherited;
-                }
+                assert!(world.broker.running <= inherited * 2, "a restart would refuse it");
             }
             world.settle(None);
             assert_eq!(world.broker, World::new(own, inherited).broker, "seed {seed}");

@@ -156,14 +156,14 @@ fn memory(site: &Site, broker: BrokerId, threads: &Threads) -> Option<Finding> {
 /// While flyball runs, it mends its own.
 fn past_double(site: &Site) -> impl Iterator<Item = Finding> {
     let governed = site.journal.governed.contains(&Scope::Moves);
-    site.fetchers.iter().filter_map(move |&(broker, Fetchers { own, inherited, running, .. })| {
-        let own = own.filter(|&own| own > inherited * 2)?;
+    site.fetchers.iter().filter_map(move |&(broker, Fetchers { own, inherited, in_file, running, .. })| {
+        let own = own.filter(|&own| own > in_file * 2)?;
         let (severity, harm) = match own > running * 2 {
             true => (Serious, "has refused it at its start, and every other dynamic setting with it"),
             false if governed && site.journal.fetchers.contains(&broker) => return None,
             false => (Warning, "refuses that at its next start under KRaft, and every other dynamic setting with it"),
         };
-        let evidence = format!("{FETCHER_THREADS} was raised from {inherited} to {own} on broker {broker}, which {harm}");
+        let evidence = format!("{FETCHER_THREADS} was raised from {in_file} to {own} on broker {broker}, which {harm}");
         let lower = site.tool.set(Entity::Broker(broker), FETCHER_THREADS, (running / 2).max(inherited));
         let fix = format!("set {FETCHER_THREADS}={own} in server.properties, or step it down: {lower}");
         Some(site.finding(severity, "fetchers-past-double", evidence, fix))
@@ -171,20 +171,27 @@ fn past_double(site: &Site) -> impl Iterator<Item = Finding> {
 }
 
 fn unraised(site: &Site, bound: FetcherBound) -> impl Iterator<Item = Finding> {
-    let leaders = site.topology().brokers.len().max(2) as u64 - 1;
     let each = bound.per_leader(site.topology().brokers.len());
-    alike(site, [FETCHER_THREADS, FETCH_RESPONSE_BYTES]).filter_map(
-        move |([usual, response], brokers)| {
-            let raise = |bound: FetcherBound| bound.raise(usual as u32, Bytes(response));
-            let (allowed, wanted) =
-                (raise(each), raise(FetcherBound { memory: Bytes(u64::MAX), ..bound }));
-            let evidence = format!(
-                "fetcher-memory of {} lets {brokers} have {allowed} fetcher threads, not {wanted}",
-                bound.memory
-            );
-            let needed = (u64::from(wanted) * leaders * response).div_ceil(1 << 20);
+    let roomy = FetcherBound { memory: Bytes(u64::MAX), ..bound };
+    let leaders = site.topology().brokers.len().max(2) as u64 - 1;
+    let mut groups = BTreeMap::<Fetchers, Vec<_>>::new();
+    site.fetchers.iter().for_each(|&(id, found)| groups.entry(found).or_default().push(id));
+    groups.into_iter().filter_map(move |(found, ids)| {
+        let raise = |bound: FetcherBound, found: Fetchers| bound.raise(found.running, found);
+        let (allowed, with_memory) = (raise(each, found), raise(roomy, found));
+        let (cause, wanted, fix) = if allowed < with_memory {
+            let needed = (u64::from(with_memory) * leaders * found.response.0).div_ceil(1 << 20);
             let fix = format!("pass --fetcher-memory {needed}MiB, if the heap has room for it");
-            (allowed < wanted).then(|| site.finding(Note, "fetchers-bounded", evidence, fix))
-        },
-    )
+            (format!("fetcher-memory of {}", bound.memory), with_memory, fix)
+        } else {
+            let wanted = raise(roomy, Fetchers { in_file: u32::MAX, ..found });
+            let cause = format!("{FETCHER_THREADS}={} in server.properties", found.in_file);
+            (cause, wanted, restart_with(FETCHER_THREADS, wanted.div_ceil(2).into()))
+        };
+        let evidence = format!(
+            "{cause} lets broker {} have {allowed} fetcher threads, not {wanted}",
+            some_of(ids)
+        );
+        (allowed < wanted).then(|| site.finding(Note, "fetchers-bounded", evidence, fix))
+    })
 }

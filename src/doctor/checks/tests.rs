@@ -174,13 +174,21 @@ impl Case {
     }
 
     fn fetchers(self, own: u32, running: u32) -> Self {
-        let found = Fetchers { own: Some(own), inherited: 1, running, response: Bytes::mib(10) };
+        let found = Fetchers {
+            own: Some(own),
+            inherited: 1,
+            in_file: 1,
+            running,
+            response: Bytes::mib(10),
+        };
         self.with(|site| site.fetchers.push((BrokerId(1), found)))
     }
 
-    fn bounded(mut self, memory: Bytes) -> Self {
+    fn bounded(mut self, in_file: u32, memory: Bytes) -> Self {
         self.0.fetcher_bound = Some(FetcherBound { threads: 8, memory });
-        self
+        let (inherited, running, response) = (in_file, in_file, Bytes::mib(10));
+        let found = Fetchers { own: None, inherited, in_file, running, response };
+        self.with(|site| site.fetchers.push((BrokerId(1), found)))
     }
 }
 
@@ -208,7 +216,8 @@ fn faults() -> Vec<(Case, &'static str, &'static str)> {
         (case().topic("u", &crowd[..90]).set(FETCH_BYTES, "50000000").set(FETCH_RESPONSE_BYTES, "2000000000"), "warning: fetch-memory", "1.6 GB"),
         (case().fetchers(4, 4), "warning: fetchers-past-double", "fetchers=2'"),
         (case().fetchers(4, 1), "SERIOUS: fetchers-past-double", "fetchers=1'"),
-        (case().bounded(Bytes::mib(50)), "note: fetchers-bounded", "--fetcher-memory 160MiB"),
+        (case().bounded(4, Bytes::mib(50)), "note: fetchers-bounded", "--fetcher-memory 160MiB"),
+        (case().bounded(1, Bytes::mib(512)), "note: fetchers-bounded", "fetchers=4 in server.properties"),
         (case().topic("u", &[&[1, 2][..]; 30]), "warning: leader-skew", "move --fill 2"),
         (case().topic("u", &crowd[..30]).placements("u", |it| it.leader = Some(BrokerId(1))), "warning: leader-skew", "election-type preferred"),
         (racked(&["a", "b", "c"]).topic("u", &[&[1][..]; 30]), "warning: leader-skew", "rack a leads 31 of 33"),
@@ -259,7 +268,7 @@ fn sound_settings_raise_nothing() {
         site.journal.limits.insert(Limit::Throttle(BrokerId(1), Gate::Leader));
     });
     for Case(facts) in [
-        case().objective(50).producer(&[]).mirror("tasks.max=3").bounded(Bytes::mib(512)),
+        case().objective(50).producer(&[]).mirror("tasks.max=3").bounded(4, Bytes::mib(512)),
         case().racks(&["a", "b", "c"]).topic_set("t", MIN_IN_SYNC, "2").fetchers(2, 2),
         case().moving().list(Side::Leader, "0:1,0:2").rate(Gate::Leader, 9_000_000),
         case().list(Side::Leader, "").rate(Gate::Leader, i64::MAX as u64),
