@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use lab::{Cluster, ClusterSpec, Lab, LoadSpec, PATIENCE, Resource};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::faults::becomes;
 
@@ -26,12 +26,8 @@ fn a_default_cluster_is_sound_and_each_command_mends_its_finding() {
     let consumer = [("client-id", Some("A->B|MirrorSourceConnector-0|replication-consumer"))];
     kafka.set_quota(&consumer, "consumer_byte_rate", 9e6);
     kafka.set_quota(&[("user", None)], "consumer_byte_rate", 8e6);
-    let flow = format!(
-        "clusters=A,B\nA->B.enabled=true\nbootstrap.servers={}\nB.producer.batch.size=500000",
-        kafka.bootstrap()
-    );
-    let flow = lab.write("mm2.properties", flow);
-    let examine = || doctor(&lab, &["--mm2-config", flow.to_str().unwrap()]);
+    let flow = flow_within(&lab);
+    let examine = || doctor(&lab, &["--mm2-config", &flow]);
     let mut report = Value::Null;
     let expected = "rate-under-ingest forgotten-list forgotten-rate min-insync-no-spare quota-shadowed quota-shared";
     becomes(expected.to_owned(), || {
@@ -43,6 +39,56 @@ fn a_default_cluster_is_sound_and_each_command_mends_its_finding() {
     // The first fix only raises a rate that the others remove.
     findings.skip(1).for_each(|finding| mend(kafka, finding["fix"].as_str().unwrap()));
     becomes(String::new(), || checks(&examine()).join(" "));
+}
+
+#[test]
+fn a_badly_set_up_cluster_and_its_operators_are_found_out() {
+    const STRIMZIS: &str = "REPLICATION-9091";
+    let spec = ClusterSpec::brokers(3)
+        .racks(&["a", "a", "b"])
+        .listener(STRIMZIS, 9091, "PLAINTEXT")
+        .setting("inter.broker.listener.name", STRIMZIS)
+        .setting("replica.fetch.response.max.bytes", 1 << 20)
+        .setting("replica.fetch.wait.max.ms", 16_000)
+        .setting("replica.fetch.min.bytes", 2);
+    let lab = Lab::start(spec);
+    let kafka = lab.cluster();
+    kafka.create_topic_with("crowd", &[[1, 2]; 201], &[("max.message.bytes", "2000000000")]);
+    kafka.set_config(Resource::Broker(3), "num.replica.fetchers", 2);
+    kafka.set_config(Resource::Broker(3), "num.replica.fetchers", 4);
+    let flow = flow_within(&lab);
+    let flags = ["--mm2-config", &flow, "--raise-fetchers-to", "4"];
+    let finds = |expected: &[&str]| {
+        let mut report = Value::Null;
+        becomes(expected.iter().flat_map(|names| names.split(' ')).sorted().join(" "), || {
+            report = doctor(&lab, &flags);
+            checks(&report).into_iter().sorted().dedup().join(" ")
+        });
+        report["findings"].as_array().unwrap().clone()
+    };
+
+    let lasting = "fetch-fills-response fetch-memory fetch-min-bytes fetch-under-message-size \
+        fetch-wait-near-lag-time fetchers-bounded leader-skew rack-spread strimzi-user-operator";
+    let mendable = "fetchers-past-double few-fetchers";
+    let findings = finds(&[lasting, mendable, "strimzi-topic-operator"]);
+    let text = json!(findings).to_string();
+    for evidence in ["broker 1 leads 201 of 201", "rack a leads 201", "have 2 fetcher threads"] {
+        assert!(text.contains(evidence), "{text}");
+    }
+
+    let is_mendable = |finding: &&Value| mendable.contains(finding["check"].as_str().unwrap());
+    findings.iter().filter(is_mendable).for_each(|it| mend(kafka, it["fix"].as_str().unwrap()));
+    kafka.create_topic("__CruiseControlMetrics", &[[3]]);
+    finds(&[lasting, "cruise-control"]);
+}
+
+/// The path of an MM2 file that mirrors the lab's cluster to itself.
+fn flow_within(lab: &Lab) -> String {
+    let flow = format!(
+        "clusters=A,B\nA->B.enabled=true\nbootstrap.servers={}\nB.producer.batch.size=500000",
+        lab.cluster().bootstrap()
+    );
+    lab.write("mm2.properties", flow).display().to_string()
 }
 
 /// The JSON report, once its exit status has been seen to fit it.
