@@ -115,7 +115,7 @@ fn kafka_user<'a>(rules: impl Iterator<Item = &'a [Acl]>, user: &str) -> String 
 
 fn heading(kind: &str, name: &str) -> String {
     format!(
-        "---\napiVersion: kafka.strimzi.io/v1beta2\nkind: {kind}\nmetadata:\n  name: {}\n  labels:\n    \
+        "---\napiVersion: kafka.strimzi.io/v1\nkind: {kind}\nmetadata:\n  name: {}\n  labels:\n    \
          strimzi.io/cluster: my-cluster # your Kafka resource\nspec:",
         json!(name)
     )
