@@ -1,9 +1,10 @@
 //! HTTP requests. Errors hold neither a URL nor a reply's body, as both can have credentials.
 
-use std::{error::Error, iter::successors, path::Path, time::Duration};
+use std::{error::Error, iter::successors, path::PathBuf, sync::Arc, time::Duration};
 
 use reqwest::{
-    Certificate, ClientBuilder, Identity, RequestBuilder, StatusCode, Url, redirect::Policy,
+    Certificate, Client, ClientBuilder, Identity, IntoUrl, Method, RequestBuilder, StatusCode, Url,
+    redirect::Policy,
 };
 use secrecy::ExposeSecret;
 
@@ -13,6 +14,7 @@ use crate::{
         file::{self, FileError, SIZE_LIMIT},
         properties,
     },
+    rotating::Rotating,
     units::Bytes,
 };
 
@@ -29,6 +31,8 @@ pub enum HttpError {
     TooLarge(Bytes),
     #[error("its reply is not what {0} sends")]
     Senseless(&'static str),
+    #[error("its ca-file holds no PEM certificate")]
+    NoAuthority,
     #[error(transparent)]
     File(#[from] FileError),
     #[error(transparent)]
@@ -45,37 +49,74 @@ impl From<reqwest::Error> for HttpError {
 
 /// Credentials go only where the settings say: through no proxy, and after no redirect.
 pub fn builder() -> ClientBuilder {
-    reqwest::Client::builder().no_proxy().redirect(Policy::none()).timeout(TIMEOUT)
+    Client::builder().no_proxy().redirect(Policy::none()).timeout(TIMEOUT)
 }
 
-/// With the login's certificates, as their files are now.
-pub fn client(login: &Login) -> Result<reqwest::Client, HttpError> {
-    let read = |path: &Path| file::read(path, SIZE_LIMIT);
-    let mut client = builder();
-    if let Some(path) = &login.ca_file {
-        client = client.tls_certs_merge(Certificate::from_pem_bundle(&read(path)?)?);
-    }
-    if let Some((cert, key)) = login.cert_file.as_ref().zip(login.key_file.as_ref()) {
-        client = client.identity(Identity::from_pkcs8_pem(&read(cert)?, &read(key)?)?);
-    }
-    Ok(client.build()?)
+/// Makes requests with a login, whose certificates, token and password may be replaced meanwhile.
+#[derive(Clone, Debug)]
+pub struct Agent {
+    login: Login,
+    client: Arc<Rotating<Client>>,
 }
 
-/// Reads the token or the password anew, so that either can be replaced.
-pub fn authorize(request: RequestBuilder, login: &Login) -> Result<RequestBuilder, HttpError> {
-    if let Some(path) = &login.token_file {
-        return Ok(request.bearer_auth(file::read_text(path, SIZE_LIMIT)?.trim()));
+impl Agent {
+    pub fn new(login: &Login) -> Self {
+        Self { login: login.clone(), client: Rotating::new(None).into() }
     }
-    let Some(user) = &login.user else { return Ok(request) };
-    let password = login.password.as_ref().map(ExposeSecret::expose_secret);
-    let password = password.map(|text| properties::resolve_alone("password", text)).transpose()?;
-    Ok(request.basic_auth(user, password))
+
+    /// With the login's certificates as their files are now, but without its token or password.
+    pub fn client(&self) -> Result<Client, HttpError> {
+        self.client.latest("the certificates for HTTPS", Pem::read(&self.login), Pem::client)
+    }
+
+    pub fn request(&self, method: Method, url: impl IntoUrl) -> Result<RequestBuilder, HttpError> {
+        let request = self.client()?.request(method, url);
+        let Login { token_file, user, password, .. } = &self.login;
+        if let Some(path) = token_file {
+            return Ok(request.bearer_auth(file::read_text(path, SIZE_LIMIT)?.trim()));
+        }
+        let Some(user) = user else { return Ok(request) };
+        let resolve = |text| properties::resolve_alone("password", text);
+        let password = password.as_ref().map(ExposeSecret::expose_secret).map(resolve);
+        Ok(request.basic_auth(user, password.transpose()?))
+    }
+}
+
+/// The contents of a login's files.
+#[derive(Hash)]
+struct Pem {
+    authorities: Option<Vec<u8>>,
+    identity: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+impl Pem {
+    fn read(login: &Login) -> Result<Self, HttpError> {
+        let read =
+            |path: &Option<PathBuf>| path.as_ref().map(|it| file::read(it, SIZE_LIMIT)).transpose();
+        let identity = read(&login.cert_file)?.zip(read(&login.key_file)?);
+        Ok(Self { authorities: read(&login.ca_file)?, identity })
+    }
+
+    fn client(self) -> Result<Client, HttpError> {
+        let mut client = builder();
+        if let Some(pem) = self.authorities {
+            let authorities = Certificate::from_pem_bundle(&pem)?;
+            if authorities.is_empty() {
+                return Err(HttpError::NoAuthority);
+            }
+            client = client.tls_certs_merge(authorities);
+        }
+        if let Some((certificate, key)) = self.identity {
+            client = client.identity(Identity::from_pkcs8_pem(&certificate, &key)?);
+        }
+        Ok(client.build()?)
+    }
 }
 
 /// Fails if a file or a variable that the login names cannot be used.
 pub fn try_login(login: &Login) -> Result<(), HttpError> {
-    let never_sent = client(login)?.get("http://localhost");
-    authorize(never_sent, login).map(drop)
+    let never_sent = Agent::new(login).request(Method::GET, "http://localhost");
+    never_sent.map(drop)
 }
 
 /// Without any user, password, path or query.
@@ -102,4 +143,13 @@ pub async fn reply(
 pub async fn body(request: RequestBuilder) -> Result<Vec<u8>, HttpError> {
     let (status, body) = reply(request, REPLY_LIMIT).await?;
     if status.is_success() { Ok(body) } else { Err(HttpError::Status(status)) }
+}
+
+/// Serves on a free loopback port, for as long as the test's runtime lasts.
+#[cfg(test)]
+pub async fn serve(routes: axum::Router) -> Url {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    url.parse().unwrap()
 }

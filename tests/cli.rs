@@ -384,9 +384,15 @@ fn a_connector_is_read_with_or_without_its_wrapper() {
     assert!(!said.contains("hunter2"));
     let wrapped = format!("\u{feff}{{\"name\": \"dr\",\r\n\"config\": {{{settings}}}}}\r\n");
     assert_eq!(check(wrapped).exits(0, &[]), said);
+    assert_eq!(check(format!("From the wiki:\n```json\n{flat}\n```\n")).exits(0, &[]), said);
+    check(format!("{flat}\n{flat}")).exits(2, &["line 6", "keep one in the file"]);
+    let custom =
+        flat.replace("\"topics.exclude\": null", "\"replication.policy.class\": \"a.Own\"");
+    check(custom).exits(0, &["taken to keep names"]);
     for (from, to, cause) in [
         ("SourceConnector", "HeartbeatConnector", "connector.class"),
         ("\"name\"", "\"title\"", "has no name"),
+        ("\"dr\"", "\"d\\tr\"", "control character"),
         (": 4", ": [4]", "tasks.max is a list"),
         ("; \"}", "; \",}", "trailing comma"),
         ("a:1", "{SOURCE}", "`{SOURCE}` is not a broker address"),

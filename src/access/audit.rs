@@ -25,11 +25,12 @@ pub async fn warn_of_missing(client: &Client, config: &Config, role: &Role) {
 pub async fn warn_of_unreadable(source: Client, flow: Arc<Definition>) {
     let unreadable = async {
         let topics = source.topology().await?.topics.into_keys();
-        let needed = topics.filter(|topic| flow.would_mirror(topic.as_str())).map(|topic| Acl {
-            resource: Resource::Topic(topic),
-            operation: Operation::Read,
-            purpose: MIRRORED_READ,
-        });
+        let needed =
+            topics.filter(|topic| flow.naming.would_mirror(topic.as_str())).map(|topic| Acl {
+                resource: Resource::Topic(topic),
+                operation: Operation::Read,
+                purpose: MIRRORED_READ,
+            });
         let mut missing = missing(&source, needed.collect()).await?;
         missing.truncate(TOPICS_NAMED);
         Ok(missing)

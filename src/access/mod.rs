@@ -74,10 +74,10 @@ pub fn roles<'a>(
     let governor = Role { governs_moves: true, keeps_state: true, ..Role::default() };
     let mut roles = BTreeMap::from_iter(moves.map(|cluster| (cluster.to_string(), governor)));
     for flow in flows {
-        let syncs_at = if flow.syncs_at_target { &flow.target } else { &flow.source };
+        let syncs_at = if flow.naming.syncs_at_target { &flow.target } else { &flow.source };
         roles.entry(flow.source.to_string()).or_default().is_mirrored = true;
         roles.entry(flow.target.to_string()).or_default().keeps_state = true;
-        roles.entry(syncs_at.to_string()).or_default().follows.insert(flow.syncs.clone());
+        roles.entry(syncs_at.to_string()).or_default().follows.insert(flow.naming.syncs.clone());
         if let Runtime::Dedicated { configs, statuses } = &flow.runtime {
             let target = roles.entry(flow.target.to_string()).or_default();
             target.follows.extend([configs.clone(), statuses.clone()]);

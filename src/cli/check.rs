@@ -101,7 +101,10 @@ fn settings(config: &Config) -> Table {
         row("rack-budget", format!("{} {}", budget.max_rate, budget.crossing()));
     }
     if let Some(bound) = config.fetcher_bound() {
-        row("raise-fetchers-to", bound.threads.to_string());
+        row(
+            "raise-fetchers-to",
+            format!("{}, or twice a broker's own if that is less", bound.threads),
+        );
         row("fetcher-memory", bound.memory.to_string());
     }
     row("park", config.park.to_string());
@@ -146,8 +149,8 @@ fn flow(definition: &Definition) -> Table {
     let cluster = |endpoint: &Endpoint| format!("{endpoint} ({})", endpoint.security);
     row("source", cluster(&definition.source));
     row("target", cluster(&definition.target));
-    row("topic t becomes", definition.target_topic(&"t".into()).to_string());
-    row("offset syncs", definition.syncs.to_string());
+    row("topic t becomes", definition.naming.target_topic(&"t".into()).to_string());
+    row("offset syncs", definition.naming.syncs.to_string());
     for (key, Identity { user, client_id }) in
         [("first consumer", consumer), ("first producer", producer)]
     {
@@ -160,6 +163,9 @@ fn flow(definition: &Definition) -> Table {
     row("priority", format!("{:?}", policy.priority).to_lowercase());
     policy.link.iter().for_each(|link| row("link", format!("{}, {}", link.name, link.capacity)));
     fetch_only.iter().for_each(|&why| row("note", Concern::FetchOnly(why).to_string()));
+    if definition.naming.is_custom {
+        row("note", "its replication policy is not Kafka's, and is taken to keep names".into());
+    }
     if governed_with != id {
         row("note", format!("it shares a quota with {governed_with}, so they are governed as one"));
     }

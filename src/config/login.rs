@@ -23,10 +23,6 @@ pub struct Login {
 }
 
 impl Login {
-    pub fn has_certificates(&self) -> bool {
-        self.ca_file.is_some() || self.cert_file.is_some()
-    }
-
     pub(super) fn check(&self, place: String) -> Result<(), Error> {
         let problem = if self.cert_file.is_some() != self.key_file.is_some() {
             "cert-file and key-file go together"

@@ -6,7 +6,11 @@ use itertools::Itertools;
 
 use super::{
     Config, Properties,
-    connector::{CLIENT, DEDICATED, Definition, Error, Runtime, starting_with, under},
+    connector::{
+        DEDICATED, Definition, Error, Runtime,
+        clients::CLIENT,
+        keys::{starting_with, under},
+    },
     properties,
 };
 
@@ -124,13 +128,16 @@ mod tests {
             found.flow.consumer.client_id.of_task(1),
             "A->B|MirrorSourceConnector-1|replication-consumer"
         );
-        assert_eq!(found.target_topic(&"orders".into()).as_str(), "A.orders");
+        assert_eq!(found.naming.target_topic(&"orders".into()).as_str(), "A.orders");
         assert_eq!(
-            (found.syncs.as_str(), found.syncs_at_target),
+            (found.naming.syncs.as_str(), found.naming.syncs_at_target),
             ("mm2-offset-syncs.B.internal", false)
         );
-        assert!(found.would_mirror("orders") && found.would_mirror("heartbeats"));
-        assert!(!found.would_mirror("B.orders") && !found.would_mirror("__consumer_offsets"));
+        assert!(found.naming.would_mirror("orders") && found.naming.would_mirror("heartbeats"));
+        assert!(
+            !found.naming.would_mirror("B.orders")
+                && !found.naming.would_mirror("__consumer_offsets")
+        );
     }
 
     #[test]
@@ -160,9 +167,9 @@ mod tests {
             ),
         ] {
             let found = only(settings);
-            assert_eq!(found.target_topic(&"orders".into()).as_str(), orders);
-            assert_eq!(found.target_topic(&"heartbeats".into()).as_str(), heartbeats);
-            assert_eq!(found.syncs.as_str(), syncs);
+            assert_eq!(found.naming.target_topic(&"orders".into()).as_str(), orders);
+            assert_eq!(found.naming.target_topic(&"heartbeats".into()).as_str(), heartbeats);
+            assert_eq!(found.naming.syncs.as_str(), syncs);
         }
     }
 
@@ -170,9 +177,9 @@ mod tests {
     fn empty_aliases_at_the_top_take_the_prefix_off() {
         let found =
             only("replication.policy.separator=\nsource.cluster.alias=\ntarget.cluster.alias=");
-        assert_eq!(found.target_topic(&"orders".into()).as_str(), "orders");
-        assert_eq!(found.syncs.as_str(), "mm2-offset-syncsinternal");
-        assert!(found.would_mirror("orders") && found.sync_spacing.is_some());
+        assert_eq!(found.naming.target_topic(&"orders".into()).as_str(), "orders");
+        assert_eq!(found.naming.syncs.as_str(), "mm2-offset-syncsinternal");
+        assert!(found.naming.would_mirror("orders") && found.sync_spacing.is_some());
     }
 
     #[test]
@@ -211,7 +218,7 @@ mod tests {
     fn a_top_level_switch_enables_the_pairs_that_run() {
         let switches = "enabled=true\nA->B.enabled=false\nA->C.emit.heartbeats.enabled=false";
         let flows = try_flows(&format!("{CLUSTERS}{switches}")).unwrap();
-        let pairs = flows.iter().map(|flow| flow.pair.as_str()).collect_vec();
+        let pairs = flows.iter().map(|flow| flow.naming.pair.as_str()).collect_vec();
         assert_eq!(pairs, ["B->A", "B->C", "C->A", "C->B"]);
     }
 
@@ -236,6 +243,7 @@ mod tests {
             (CLUSTERS.into(), "enables no flow"),
             (format!("{enabled}tasks.max=many"), "tasks.max"),
             (format!("{enabled}B.bootstrap.servers=b"), "its target cluster"),
+            (format!("{enabled}A.bootstrap.servers="), "source cluster has no bootstrap.servers"),
             (format!("{enabled}emit.offset-syncs.enabled=false"), "emit.offset-syncs.enabled"),
         ] {
             let refusal = try_flows(&text).err().unwrap().to_string();

@@ -25,6 +25,9 @@ static SECRET_SETTING: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(ssl|sasl)\.[a-z.]*(password|config|key|secret)\s*[=:]").expect("is valid")
 });
 
+/// The settings that matter here and have no dot, by which the rest are told from prose.
+const UNDOTTED: [&str; 3] = ["clusters", "enabled", "topics"];
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -73,8 +76,9 @@ pub fn read(path: &Path) -> Result<Properties, Error> {
 /// What Kafka would take for part of a key or a value, and then fail on far from the cause.
 fn mistake(key: &str, value: &str) -> Option<&'static str> {
     // Read as Latin-1, a no-break space in UTF-8 has this letter before it.
-    let is_spaced = key.contains('\u{a0}') || value.trim_start_matches('Â').starts_with('\u{a0}');
-    if is_spaced && key.contains('.') {
+    let is_indented = |item: &str| item.trim_start_matches([' ', 'Â']).starts_with('\u{a0}');
+    let is_setting = key.contains('.') || UNDOTTED.iter().any(|name| key.starts_with(name));
+    if is_setting && (key.contains('\u{a0}') || value.split(',').any(is_indented)) {
         return Some("it has a no-break space, as text from a web page does: retype its spaces");
     }
     // Messages quote addresses and paths, and would then quote the secret too.
@@ -214,6 +218,8 @@ mod tests {
     fn a_hidden_mistake_is_refused_with_its_line_and_no_value() {
         for (text, cause) in [
             ("A->B.enabled\u{a0}= true", "line 2: it has a no-break space"),
+            ("clusters =\u{a0}A, B", "line 2: it has a no-break space"),
+            ("A->B.topics = a,\u{a0}b", "line 2: it has a no-break space"),
             ("ssl.key.password =\u{a0}hunter2", "line 2: it has a no-break space"),
             (
                 "ssl.keystore.location=/k\\\nssl.keystore.password=hunter2",

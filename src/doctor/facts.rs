@@ -176,7 +176,8 @@ impl Facts {
     pub fn mirrored(&self, mirror: &Mirror) -> Vec<(Partition, Rate)> {
         let source = &self.sites[&mirror.source];
         let topics = source.topology().topics.iter();
-        let topics = topics.filter(|(topic, _)| mirror.definition.would_mirror(topic.as_str()));
+        let topics =
+            topics.filter(|(topic, _)| mirror.definition.naming.would_mirror(topic.as_str()));
         let partitions = topics.flat_map(|(topic, placements)| {
             (0..placements.len() as i32).map(|index| Partition::new(topic.clone(), index))
         });

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, fmt, path::Path, str::FromStr};
 
 use itertools::Itertools;
+use tokio::sync::watch;
 
 use super::Security;
 
@@ -51,6 +52,17 @@ impl Endpoint {
     /// Has each new connection take its security from the file that the properties came from.
     pub fn following(self, file: Option<&Path>) -> Self {
         Self { security: file.into_iter().fold(self.security, Security::following), ..self }
+    }
+
+    /// Has each new connection take the security that was last sent.
+    pub fn relayed(self) -> (Self, watch::Sender<Security>) {
+        let (security, sender) = self.security.relayed();
+        (Self { security, ..self }, sender)
+    }
+
+    /// Whether the two differ at most in their credentials.
+    pub fn has_listener_of(&self, other: &Self) -> bool {
+        self.bootstrap == other.bootstrap && self.security.has_protocol_of(&other.security)
     }
 }
 

@@ -79,10 +79,6 @@ pub enum Problem {
     NoTarget(BrokerId),
     #[display("every live broker is named, so none is left to give replicas")]
     NoDonor,
-    #[display(
-        "its log_dirs do not match its replicas in number; all are \"any\", so they are ignored"
-    )]
-    IgnoredDirs,
     #[display("its racks fall from {before} to {after}")]
     FewerRacks {
         before: usize,
@@ -241,7 +237,7 @@ impl Finding {
 
     /// The rest are warnings.
     pub fn is_fault(&self) -> bool {
-        !matches!(self.problem, Problem::IgnoredDirs | Problem::FewerRacks { .. })
+        !matches!(self.problem, Problem::FewerRacks { .. })
     }
 }
 

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{Finding, Problem};
 use crate::{
+    json::{self, JsonError, cause, newlines},
     model::{BrokerId, Partition, Topic},
     units::Bytes,
 };
@@ -45,10 +46,8 @@ pub struct Place {
 pub enum ReadError {
     #[error(r#"it holds no plan: expected JSON such as {{"version":1,"partitions":[...]}}"#)]
     NoPlan,
-    #[error("line {line}: {cause}")]
-    Json { line: usize, cause: String },
-    #[error("line {0} has partitions outside the plan's JSON: keep one plan in the file")]
-    Stray(usize),
+    #[error(transparent)]
+    Json(JsonError),
     #[error("it has version {0}, and the only version is 1")]
     Version(i32),
     #[error("its list of partitions is empty")]
@@ -72,7 +71,11 @@ struct Entry {
 }
 
 pub fn read(text: &str) -> Result<PlanFile, ReadError> {
-    let document = find_document(text)?;
+    let top = text.rfind(PROPOSED).map_or(0, |at| at + PROPOSED.len());
+    let document: Document = json::find(text, top, "replicas").map_err(|error| match error {
+        JsonError::Absent => ReadError::NoPlan,
+        other => ReadError::Json(other),
+    })?;
     if let Some(version) = document.version.filter(|&version| version != 1) {
         return Err(ReadError::Version(version));
     }
@@ -100,31 +103,6 @@ pub fn read(text: &str) -> Result<PlanFile, ReadError> {
     Ok(file)
 }
 
-/// The plan starts on the first line that opens an object. Prose around it is passed over, unless
-/// it names partitions, which would then be left out without a word.
-fn find_document(text: &str) -> Result<Document<'_>, ReadError> {
-    let line_at = |offset: usize| 1 + newlines(&text[..offset]);
-    let top = text.rfind(PROPOSED).map_or(0, |at| at + PROPOSED.len());
-    let opens_line = |&at: &usize| {
-        let before = text[top..at].trim_end_matches([' ', '\t']);
-        before.is_empty() || before.ends_with(['\n', '\r'])
-    };
-    let braces = text[top..].match_indices('{').map(|(at, _)| top + at);
-    let start = braces.clone().find(opens_line).or(braces.min()).ok_or(ReadError::NoPlan)?;
-
-    let mut stream = serde_json::Deserializer::from_str(&text[start..]).into_iter();
-    let document = stream.next().ok_or(ReadError::NoPlan)?.map_err(|error| ReadError::Json {
-        line: line_at(start) + error.line().saturating_sub(1),
-        cause: format!("{}, at column {}", cause(&error), error.column()),
-    })?;
-    for prose in [top..start, start + stream.byte_offset()..text.len()] {
-        if let Some(at) = text[prose.clone()].find(r#""replicas""#) {
-            return Err(ReadError::Stray(line_at(prose.start + at)));
-        }
-    }
-    Ok(document)
-}
-
 impl PlanFile {
     fn add(&mut self, place: Place, entry: Entry, first_places: &mut HashMap<Partition, Place>) {
         let Entry { topic, partition, replicas, log_dirs } = entry;
@@ -138,19 +116,19 @@ impl PlanFile {
         }
         replicas.iter().duplicates().for_each(|&broker| report(Problem::RepeatedBroker(broker)));
 
-        let log_dirs = log_dirs.iter().flatten().map(|dir| dir.trim());
-        let named = |dir: &str| (!dir.eq_ignore_ascii_case("any")).then(|| dir.to_owned());
-        let log_dirs = log_dirs.map(named).collect_vec();
-        for dir in log_dirs.iter().flatten().filter(|dir| !dir.starts_with('/')) {
-            report(Problem::NotADir(dir.clone()));
-        }
         let mut dirs = Vec::new();
-        if log_dirs.len() == replicas.len() {
-            dirs.extend(replicas.iter().zip(log_dirs).filter_map(|(&id, dir)| Some((id, dir?))));
-        } else if log_dirs.iter().any(Option::is_some) {
-            report(Problem::DirCount { dirs: log_dirs.len(), replicas: replicas.len() });
-        } else if !log_dirs.is_empty() {
-            report(Problem::IgnoredDirs);
+        if let Some(log_dirs) = log_dirs {
+            let named = log_dirs.iter().map(|dir| dir.trim()).enumerate();
+            for (index, dir) in named.filter(|(_, dir)| !dir.eq_ignore_ascii_case("any")) {
+                if !dir.starts_with('/') {
+                    report(Problem::NotADir(dir.into()));
+                }
+                dirs.extend(replicas.get(index).map(|&broker| (broker, dir.into())));
+            }
+            if log_dirs.len() != replicas.len() {
+                report(Problem::DirCount { dirs: log_dirs.len(), replicas: replicas.len() });
+                dirs.clear();
+            }
         }
 
         let first = *first_places.entry(partition.clone()).or_insert(place);
@@ -165,17 +143,6 @@ impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "line {}, entry {}", self.line, self.entry)
     }
-}
-
-fn newlines(text: &str) -> usize {
-    text.bytes().filter(|&byte| byte == b'\n').count()
-}
-
-/// The message without its position, which counts from the start of the JSON and not of the file.
-fn cause(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-    cause.replace("expected i32", "expected a whole number")
 }
 
 #[cfg(test)]
@@ -199,7 +166,7 @@ mod tests {
             format!("Tonight's move {{draft}}\n```json\n  {PLAN}\n```\nAsk before running.\n"),
             format!("Current partition replica assignment\n{current}\n\n{PROPOSED}\n{PLAN}\n"),
             PLAN.replace(r#""version":1"#, r#""note":"x""#),
-            PLAN.replace("]}]", r#"],"log_dirs":["any","ANY"," any"]}]"#),
+            PLAN.replace("]}]", r#"],"log_dirs":["ANY"," any"]}]"#),
         ];
         for text in texts {
             let file = read(&text).unwrap();
@@ -214,10 +181,16 @@ mod tests {
         let error = |text: &str| read(text).unwrap_err();
         assert_eq!(error(""), ReadError::NoPlan);
         assert_eq!(error(&format!("{PLAN}\n{PROPOSED}\n")), ReadError::NoPlan);
-        assert_eq!(error(&format!("{PLAN}\n\n{PLAN}")), ReadError::Stray(3));
+        assert_eq!(
+            error(&format!("{PLAN}\n\n{PLAN}")),
+            ReadError::Json(JsonError::Stray { line: 3, key: "replicas" })
+        );
         assert_eq!(error(&PLAN.replace(":1,", ":2,")), ReadError::Version(2));
         assert_eq!(error(r#"{"partitions":[]}"#), ReadError::Empty);
-        assert!(matches!(error("note\n{\n\"partitions\":[,]}"), ReadError::Json { line: 3, .. }));
+        assert!(matches!(
+            error("note\n{\n\"partitions\":[,]}"),
+            ReadError::Json(JsonError::Syntax { line: 3, .. })
+        ));
     }
 
     #[test]
@@ -245,7 +218,8 @@ mod tests {
         let text = r#"{"partitions":[
             {"topic":"t","partition":0,"replicas":[1,1]}, {"topic":"t","replicas":[1]},
             {"topic":"t","partition":0,"replicas":[]},
-            {"topic":"t","partition":1,"replicas":[1,2],"log_dirs":["a"]}]}"#;
+            {"topic":"t","partition":1,"replicas":[1,2],"log_dirs":["a"]},
+            {"topic":"t","partition":2,"replicas":[1],"log_dirs":["any","any"]}]}"#;
         assert_eq!(
             findings(text),
             [
@@ -255,6 +229,7 @@ mod tests {
                 "line 3, entry 3: t-0: it is already listed at line 2, entry 1",
                 r#"line 4, entry 4: t-1: log directory "a" is neither "any" nor an absolute path"#,
                 "line 4, entry 4: t-1: log_dirs has length 1 and replicas 2: they must match",
+                "line 5, entry 5: t-2: log_dirs has length 2 and replicas 1: they must match",
             ]
         );
     }

@@ -77,6 +77,24 @@ impl Duties {
         &self.links[index]
     }
 
+    /// Offices hold on to their links. So a link whose credentials no setting has any more takes up
+    /// those that have replaced them. `named` says of each endpoint whether it keeps state.
+    pub fn renew_links(&mut self, named: &[(&Endpoint, bool)]) {
+        for index in 0..self.links.len() {
+            let link = &self.links[index];
+            if named.iter().any(|(endpoint, _)| **endpoint == link.endpoint) {
+                continue;
+            }
+            let fitting = named.iter().filter(|(endpoint, keeps_state)| {
+                endpoint.has_listener_of(&link.endpoint) && *keeps_state >= link.keeps_state
+            });
+            let is_linked = |endpoint| self.links.iter().any(|link| &link.endpoint == endpoint);
+            if let Some((heir, _)) = fitting.min_by_key(|(endpoint, _)| is_linked(*endpoint)) {
+                self.links[index].renew(heir);
+            }
+        }
+    }
+
     pub fn clients(&self) -> Clients {
         let clients = self.links.iter().filter_map(Link::reached).map(|reached| reached.client);
         clients.map(|client| (client.cluster_id().clone(), client)).collect()

@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     access::{self, Role},
     config::Config,
-    kafka::{Client, Endpoint},
+    kafka::{Client, Endpoint, Security},
     state::Store,
 };
 
@@ -24,6 +24,7 @@ pub struct Link {
     pub keeps_state: bool,
     /// The error is the last attempt's, if one has ended.
     reached: watch::Receiver<Result<Reached, Option<String>>>,
+    security: watch::Sender<Security>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -41,7 +42,7 @@ impl Link {
         wake: Arc<Notify>,
     ) -> Self {
         let (publish, reached) = watch::channel(Err(None));
-        let to = endpoint.clone();
+        let (to, security) = endpoint.clone().relayed();
         let task = tokio::spawn(async move {
             let audited = OnceCell::new();
             while publish.borrow().is_err() {
@@ -52,7 +53,14 @@ impl Link {
                 sleep(RETRY).await;
             }
         });
-        Self { endpoint, keeps_state, reached, _task: AbortOnDropHandle::new(task) }
+        Self { endpoint, keeps_state, reached, security, _task: AbortOnDropHandle::new(task) }
+    }
+
+    /// New connections get the credentials of `heir`, also those of clients handed out before.
+    pub fn renew(&mut self, heir: &Endpoint) {
+        tracing::info!("new connections to {heir} use its changed credentials");
+        self.security.send_replace(heir.security.clone());
+        self.endpoint = heir.clone();
     }
 
     pub fn reached(&self) -> Option<Reached> {

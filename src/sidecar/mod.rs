@@ -179,6 +179,8 @@ impl Sidecar {
             self.duties.stand_for(Scope::Moves, endpoint, || terms::of_moves(&self.config));
         }
         if let Some(flows) = &self.flows {
+            let moves = self.moves.iter().map(|endpoint| (endpoint, true));
+            self.duties.renew_links(&flows.borrow().endpoints().chain(moves).collect_vec());
             for found in flows.borrow().found.values() {
                 let (flow, target) = (&found.definition.flow, &found.definition.target);
                 self.duties.stand_for(flow.scope(), target, || terms::of_flow(&self.config, flow));

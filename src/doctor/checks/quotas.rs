@@ -106,7 +106,7 @@ impl Leg<'_> {
         for (partition, ingest) in &self.mirrored {
             let topic = match self.kind {
                 QuotaKind::Fetch => partition.topic.clone(),
-                QuotaKind::Produce => self.mirror.definition.target_topic(&partition.topic),
+                QuotaKind::Produce => self.mirror.definition.naming.target_topic(&partition.topic),
             };
             let placement = self.site.topology().placement(&Partition::new(topic, partition.index));
             let (sum, most) = brokers.entry(placement.and_then(|it| it.leader)).or_default();

@@ -22,7 +22,7 @@ mod tests;
 mod tls;
 mod token;
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{fmt, sync::Arc};
 
 pub(super) use self::tls::Tls;
 use self::{options::Options, renewal::Renewal, sasl::Sasl};
@@ -36,7 +36,7 @@ pub struct Security {
     pub(super) sasl: Option<Arc<Sasl>>,
     /// Of the properties it came from, so that a change can be noticed without keeping them.
     fingerprint: [u8; 32],
-    renewal: Option<Arc<Renewal>>,
+    renewal: Renewal,
 }
 
 impl Security {
@@ -60,19 +60,12 @@ impl Security {
             sasl: sasl.then(|| Sasl::new(options)).transpose()?.map(Arc::new),
             tls: tls.then(|| Tls::new(options)).transpose()?.map(Arc::new),
             fingerprint: fingerprint(options),
-            renewal: None,
+            renewal: Renewal::Never,
         })
     }
 
-    pub(super) fn following(self, file: &Path) -> Self {
-        let has_credentials = self.tls.is_some() || self.sasl.is_some();
-        let renewal = has_credentials.then(|| Renewal::new(file.into(), self.clone()).into());
-        Self { renewal, ..self }
-    }
-
-    /// What a new connection is to use.
-    pub(super) fn latest(&self) -> Self {
-        self.renewal.as_ref().map_or_else(|| self.clone(), |renewal| renewal.latest())
+    pub(super) fn has_protocol_of(&self, other: &Self) -> bool {
+        (self.tls.is_some(), self.sasl.is_some()) == (other.tls.is_some(), other.sasl.is_some())
     }
 }
 

@@ -1,49 +1,57 @@
-//! Follows a file of client properties, so that passwords and inline keys can be replaced.
+//! Where a new connection gets its settings, so that passwords and inline keys can be replaced.
 
-use std::{path::PathBuf, sync::Mutex};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use super::{Security, fingerprint, options::Options};
-use crate::config::properties;
+use tokio::sync::watch;
 
-pub struct Renewal {
-    file: PathBuf,
-    state: Mutex<State>,
+use super::Security;
+use crate::{config::properties, rotating::Rotating};
+
+#[derive(Clone)]
+pub enum Renewal {
+    Never,
+    /// From a file of client properties.
+    File(PathBuf, Arc<Rotating<Security>>),
+    /// From whoever holds the sender.
+    Relay(watch::Receiver<Security>),
 }
 
-struct State {
-    latest: Security,
-    /// Why the file could not be used at the last try, so that this is told once.
-    flaw: Option<String>,
-}
-
-impl Renewal {
-    pub fn new(file: PathBuf, latest: Security) -> Self {
-        Self { file, state: Mutex::new(State { latest, flaw: None }) }
+impl Security {
+    pub(in crate::kafka) fn following(self, file: &Path) -> Self {
+        if self.is_open() {
+            return self;
+        }
+        let rotating = Rotating::new(Some(self.clone()));
+        Self { renewal: Renewal::File(file.into(), rotating.into()), ..self }
     }
 
-    /// A file caught half-way through its replacement leaves the earlier settings in use.
-    pub fn latest(&self) -> Security {
-        let mut state = self.state.lock().expect("nothing panics under this lock");
-        let flaw = self.renew(&mut state.latest).err();
-        if let Some(flaw) = flaw.as_ref().filter(|_| flaw != state.flaw) {
-            tracing::warn!("keeping the settings of {} as they were: {flaw}", self.file.display());
-        }
-        state.flaw = flaw;
-        state.latest.clone()
+    /// Gives way to whatever is sent.
+    pub(in crate::kafka) fn relayed(self) -> (Self, watch::Sender<Self>) {
+        let (sender, receiver) = watch::channel(self.clone());
+        (Self { renewal: Renewal::Relay(receiver), ..self }, sender)
     }
 
-    fn renew(&self, latest: &mut Security) -> Result<(), String> {
-        let client = properties::load(&self.file).map_err(|error| error.to_string())?;
-        if fingerprint(Options::of_client(&client)) == latest.fingerprint {
-            return Ok(());
+    /// What a new connection is to use.
+    pub(in crate::kafka) fn latest(&self) -> Self {
+        match &self.renewal {
+            Renewal::Never => self.clone(),
+            Renewal::Relay(receiver) => receiver.borrow().latest(),
+            Renewal::File(file, rotating) => {
+                let client = properties::load(file).map_err(|error| error.to_string());
+                let latest = rotating.latest(file.display(), client, |it| self.renewed(&it));
+                latest.expect("it has a fallback")
+            }
         }
-        let renewed = Security::from_properties(&client).map_err(|error| error.to_string())?;
-        let protocol = |security: &Security| (security.tls.is_some(), security.sasl.is_some());
-        if protocol(&renewed) != protocol(latest) {
+    }
+
+    fn renewed(&self, client: &properties::Properties) -> Result<Self, String> {
+        let renewed = Self::from_properties(client).map_err(|error| error.to_string())?;
+        if !renewed.has_protocol_of(self) {
             return Err("a change of security.protocol needs a restart".into());
         }
-        tracing::info!("new connections use the changed settings of {}", self.file.display());
-        *latest = renewed;
-        Ok(())
+        Ok(renewed)
     }
 }

@@ -1,11 +1,10 @@
 //! TLS, with stores that may be replaced while flyball runs.
 
-use std::{fmt, pin::Pin, sync::Mutex};
+use std::{fmt, pin::Pin};
 
 use itertools::Itertools;
 use openssl::{
     error::ErrorStack,
-    sha::sha256,
     ssl::{self, SslConnector, SslConnectorBuilder, SslMethod, SslVersion},
     x509::{X509VerifyResult, store::X509StoreBuilder, verify::X509VerifyFlags},
 };
@@ -16,7 +15,10 @@ use super::{
     options::Options,
     stores::{Contents, Store, reason},
 };
-use crate::kafka::{Address, EndpointError, Error};
+use crate::{
+    kafka::{Address, EndpointError, Error},
+    rotating::Rotating,
+};
 
 pub struct Tls {
     /// Without one, the system's authorities are trusted.
@@ -24,13 +26,7 @@ pub struct Tls {
     identity: Option<Store>,
     verify_host: bool,
     versions: (SslVersion, SslVersion),
-    loaded: Mutex<Option<Loaded>>,
-}
-
-struct Loaded {
-    /// Of the stores when they were last tried.
-    fingerprints: [Option<[u8; 32]>; 2],
-    connector: SslConnector,
+    connector: Rotating<SslConnector>,
 }
 
 impl Tls {
@@ -49,9 +45,9 @@ impl Tls {
             identity: Store::identity(options)?,
             verify_host,
             versions: versions(options)?,
-            loaded: Mutex::default(),
+            connector: Rotating::new(None),
         };
-        tls.reload()?;
+        tls.connector()?;
         Ok(tls)
     }
 
@@ -61,7 +57,8 @@ impl Tls {
         stream: TcpStream,
     ) -> Result<SslStream<TcpStream>, Error> {
         let refused = |cause| Error::Authentication { address: address.clone(), cause };
-        let session = self.connector().configure().and_then(|session| {
+        let connector = self.connector().expect("the stores were loaded at the start");
+        let session = connector.configure().and_then(|session| {
             SslStream::new(
                 session.verify_hostname(self.verify_host).into_ssl(&address.host)?,
                 stream,
@@ -86,36 +83,25 @@ impl Tls {
         Some(Error::Authentication { address: address.clone(), cause })
     }
 
-    /// A store caught half-way through its replacement leaves the earlier one in use.
-    fn connector(&self) -> SslConnector {
-        if let Err(error) = self.reload() {
-            tracing::warn!("keeping the TLS stores as they were: {error}");
-        }
-        let loaded = self.loaded.lock().expect("nothing panics under this lock");
-        loaded.as_ref().expect("they were loaded at the start").connector.clone()
+    /// With the stores as they are now.
+    fn connector(&self) -> Result<SslConnector, EndpointError> {
+        let stores = [&self.trust, &self.identity].into_iter().flatten();
+        let files = stores.map(Store::bytes).try_collect();
+        self.connector.latest("the TLS stores", files, |files| self.load(files))
     }
 
-    fn reload(&self) -> Result<(), EndpointError> {
-        let stores = [&self.trust, &self.identity];
-        let files = stores.map(|store| store.as_ref().map(|store| (store, store.bytes())));
-        let fingerprints =
-            files.each_ref().map(|file| file.as_ref()?.1.as_deref().ok().map(sha256));
-        let mut loaded = self.loaded.lock().expect("nothing panics under this lock");
-        if let Some(loaded) = &mut *loaded
-            && std::mem::replace(&mut loaded.fingerprints, fingerprints) == fingerprints
-        {
-            return Ok(());
-        }
+    /// `files` has the bytes of each store that there is.
+    fn load(&self, files: Vec<Vec<u8>>) -> Result<SslConnector, EndpointError> {
         let mut builder = self.builder().map_err(|stack| EndpointError::Property {
             key: "security.protocol".into(),
             problem: format!("OpenSSL cannot set up TLS: {}", reason(&stack)),
         })?;
-        for (file, install) in files.into_iter().zip([trust, present]) {
-            let Some((store, bytes)) = file else { continue };
-            install(&mut builder, store.parse(&bytes?)?).map_err(|stack| store.refuse(stack))?;
+        let stores = [&self.trust, &self.identity].into_iter().zip([trust, present]);
+        let stores = stores.filter_map(|(store, install)| Some((store.as_ref()?, install)));
+        for ((store, install), bytes) in stores.zip(files) {
+            install(&mut builder, store.parse(&bytes)?).map_err(|stack| store.refuse(stack))?;
         }
-        *loaded = Some(Loaded { fingerprints, connector: builder.build() });
-        Ok(())
+        Ok(builder.build())
     }
 
     fn builder(&self) -> Result<SslConnectorBuilder, ErrorStack> {

@@ -23,7 +23,7 @@ use crate::{
     config::{Config, Feed, GuardSettings, Source},
     model::{BrokerId, ClusterId, GuardId, GuardObservation, GuardReading},
     units::Moment,
-    web::{self, HttpError},
+    web::{self, Agent, HttpError},
 };
 
 /// A reading outlasts two rounds that fail.
@@ -99,7 +99,7 @@ struct Reader {
 /// The way to a feed's servers.
 struct Line {
     feed: Feed,
-    http: Result<reqwest::Client, String>,
+    agent: Agent,
 }
 
 impl Reader {
@@ -116,42 +116,36 @@ impl Reader {
         posts.send_modify(|posts| posts.guards.extend(unread));
         let names = guards.values().flat_map(|settings| formula::names(&settings.measure));
         let scraper = scrape::Scraper::new(Arc::new(BTreeSet::from_iter(names)));
-        Self { line: Line::open(feed), guards, scraper, posts }
+        Self { line: Line { agent: Agent::new(&feed.login), feed }, guards, scraper, posts }
     }
 
     async fn run(mut self, hosts: impl Fn() -> Hosts) {
         loop {
             let (started, mut hosts) = (clock::now(), hosts());
             hosts.retain(|&broker, _| self.guards.values().any(|it| it.guard.speaks_for(broker)));
-            let all_read = self.round(&hosts, started).await;
-            if !all_read && self.line.feed.login.has_certificates() {
-                // They may have been replaced.
-                self.line = Line::open(self.line.feed);
-            }
+            self.round(&hosts, started).await;
             sleep((started + self.line.feed.every).since(clock::now())).await;
         }
     }
 
-    async fn round(&mut self, hosts: &Hosts, started: Moment) -> bool {
-        let read: Vec<bool> = match &self.line.feed.source {
+    async fn round(&mut self, hosts: &Hosts, started: Moment) {
+        match &self.line.feed.source {
             Source::Scrape(templates) => {
                 let pages = self.scraper.scrape(&self.line, templates, hosts).await;
-                self.guards.keys().map(|id| self.post(id, &pages, hosts, started)).collect()
+                self.guards.keys().for_each(|id| self.post(id, &pages, hosts, started));
             }
             Source::Prometheus(server) => {
                 let reader = &*self;
                 let asked = self.guards.iter().map(|(id, settings)| async move {
                     let page = prometheus::ask(&reader.line, server.url(), settings).await;
-                    reader.post(id, &[page], hosts, started)
+                    reader.post(id, &[page], hosts, started);
                 });
-                join_all(Vec::from_iter(asked)).await
+                join_all(Vec::from_iter(asked)).await;
             }
-        };
-        !read.contains(&false)
+        }
     }
 
-    /// Returns whether the guard could be read for all its brokers.
-    fn post(&self, id: &GuardId, pages: &[Page], hosts: &Hosts, started: Moment) -> bool {
+    fn post(&self, id: &GuardId, pages: &[Page], hosts: &Hosts, started: Moment) {
         let (settings, now) = (&self.guards[id], clock::now());
         let expires = now + self.line.feed.every.max(now.since(started)) * ROUNDS_FRESH;
         let brokers = hosts.iter().filter(|&(&broker, _)| settings.guard.speaks_for(broker));
@@ -171,19 +165,12 @@ impl Reader {
                 (id.clone(), format!("cannot read guard {id} for broker {brokers}: {cause}"))
             }));
         });
-        failures.is_empty()
     }
 }
 
 impl Line {
-    fn open(feed: Feed) -> Self {
-        Self { http: web::client(&feed.login).map_err(|error| error.to_string()), feed }
-    }
-
     fn request(&self, method: Method, url: Url) -> Result<RequestBuilder, HttpError> {
-        let http = self.http.as_ref().map_err(|cause| HttpError::Transport(cause.clone()))?;
-        let request = http.request(method, url).timeout(self.feed.every.max(web::TIMEOUT));
-        web::authorize(request, &self.feed.login)
+        Ok(self.agent.request(method, url)?.timeout(self.feed.every.max(web::TIMEOUT)))
     }
 }
 

@@ -119,10 +119,7 @@ async fn serve(token: Arc<Mutex<&'static str>>, page: String) -> String {
         let admitted = headers["authorization"] == format!("Bearer {}", token.lock().unwrap());
         admitted.then_some(page).ok_or((StatusCode::UNAUTHORIZED, format!("{headers:?}")))
     };
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    tokio::spawn(axum::serve(listener, Router::new().fallback(any(guarded))).into_future());
-    address
+    web::serve(Router::new().fallback(any(guarded))).await.authority().into()
 }
 
 async fn until(sensor: &GuardSensor, holds: impl Fn(&Posts) -> bool) {

@@ -8,16 +8,15 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::tasks::TaskConfig;
 use crate::{
-    config::{Login, Properties},
+    config::Properties,
     model::{Partition, TaskState},
-    web::{self, HttpError},
+    web::{self, Agent, HttpError},
 };
 
 #[derive(Clone, Debug)]
 pub struct Connect {
-    pub(super) http: reqwest::Client,
+    pub(super) agent: Agent,
     url: Url,
-    login: Login,
 }
 
 #[derive(Clone, PartialEq, Deserialize)]
@@ -49,8 +48,8 @@ impl Info {
 }
 
 impl Connect {
-    pub fn new(url: Url, login: &Login) -> Result<Self, HttpError> {
-        Ok(Self { http: web::client(login)?, url, login: login.clone() })
+    pub fn new(url: Url, agent: Agent) -> Self {
+        Self { agent, url }
     }
 
     pub fn address(&self) -> String {
@@ -65,7 +64,7 @@ impl Connect {
     pub(super) async fn connectors(&self) -> Result<BTreeMap<String, Connector>, HttpError> {
         let mut url = self.path(&[]);
         url.set_query(Some("expand=info&expand=status"));
-        json(self.request(Method::GET, url)?).await
+        json(self.agent.request(Method::GET, url)?).await
     }
 
     /// Each task's partitions, by task number.
@@ -80,14 +79,14 @@ impl Connect {
             task: usize,
         }
         let tasks: Vec<Task> =
-            json(self.request(Method::GET, self.path(&[name, "tasks"]))?).await?;
+            json(self.agent.request(Method::GET, self.path(&[name, "tasks"]))?).await?;
         let in_order = tasks.iter().sorted_by_key(|task| task.id.task);
         Ok(in_order.map(|task| task.config.partitions()).collect())
     }
 
     /// A request about `/connectors/NAME/config`.
     pub fn config_request(&self, method: Method, name: &str) -> Result<RequestBuilder, HttpError> {
-        self.request(method, self.path(&[name, "config"]))
+        self.agent.request(method, self.path(&[name, "config"]))
     }
 
     fn path(&self, segments: &[&str]) -> Url {
@@ -96,10 +95,6 @@ impl Connect {
         path.pop_if_empty().push("connectors").extend(segments);
         drop(path);
         url
-    }
-
-    fn request(&self, method: Method, url: Url) -> Result<RequestBuilder, HttpError> {
-        web::authorize(self.http.request(method, url), &self.login)
     }
 }
 

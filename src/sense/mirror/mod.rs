@@ -7,18 +7,21 @@
 mod arrivals;
 mod connect;
 mod discovery;
+mod flows;
 mod follow;
 mod ledger;
 mod poll;
 mod scrape;
 mod tasks;
 mod track;
+mod worker;
 
 use std::{sync::Arc, time::Duration};
 
 pub use arrivals::Arrivals;
 pub use connect::{Connect, json};
-pub use discovery::{Discovery, DiscoveryError, Flows, Found};
+pub use discovery::{Discovery, DiscoveryError};
+pub use flows::{Flows, Found};
 use tokio::{
     sync::watch,
     time::{MissedTickBehavior, interval},
@@ -28,6 +31,8 @@ use self::{follow::Follower, poll::Poller, tasks::TaskLog};
 use crate::{config::Runtime, kafka::Client, model::FlowObservation};
 
 const PERIOD: Duration = Duration::from_secs(1);
+/// How often to read again what changes without a sign: files, and the partitions of tasks.
+const REREAD: Duration = Duration::from_secs(10);
 
 /// Measures one flow until it is dropped. It has to be started anew if its clusters or their
 /// topics' names change.
@@ -38,8 +43,8 @@ pub async fn watch_flow(
     observations: watch::Sender<Option<FlowObservation>>,
 ) {
     let definition = found.definition.clone();
-    let syncs_home = if definition.syncs_at_target { &target } else { &source };
-    let syncs = Follower::start(syncs_home, &definition.syncs, follow::Syncs::default());
+    let syncs_home = if definition.naming.syncs_at_target { &target } else { &source };
+    let syncs = Follower::start(syncs_home, &definition.naming.syncs, follow::Syncs::default());
     let task_logs = match &definition.runtime {
         Runtime::Connect => None,
         Runtime::Dedicated { configs, statuses } => Some([configs, statuses].map(|topic| {

@@ -120,7 +120,7 @@ impl Poller {
         let local =
             assigned.iter().map(|(_, partition)| partition.topic.clone()).unique().collect_vec();
         let names: BTreeMap<_, _> =
-            local.iter().map(|it| (it, found.definition.target_topic(it))).collect();
+            local.iter().map(|it| (it, found.definition.naming.target_topic(it))).collect();
         let remote = names.values().cloned().collect_vec();
         try_join!(self.source.chart(&local), self.target.chart(&remote))?;
         let (source_topics, target_topics) = (self.source.topics(), self.target.topics());
@@ -151,7 +151,7 @@ impl Poller {
         if found.tasks.is_empty() {
             let topology = self.source.client.topology().await?;
             let all = topology.partitions().map(|(partition, _)| partition);
-            let mirrored = all.filter(|it| found.definition.would_mirror(it.topic.as_str()));
+            let mirrored = all.filter(|it| found.definition.naming.would_mirror(it.topic.as_str()));
             return Ok((0..found.definition.flow.tasks_max.max(1)).cycle().zip(mirrored).collect());
         }
         let numbered = (0..).zip(found.tasks.iter());

@@ -50,12 +50,18 @@ impl Scraper {
 }
 
 async fn scrape(found: Found, topics: Arc<BTreeSet<Topic>>) -> Outcome {
-    let pages = found.definition.settings.metrics_url.iter().map(|url| {
+    let pages = found.definition.settings.metrics_url.iter().map(async |url| {
         let refuse = |error| format!("cannot read {}: {error}", web::origin(url));
-        web::body(found.http.get(url.clone())).map(move |page| page.map_err(refuse))
+        let request = found.agent.client().map_err(refuse)?.get(url.clone());
+        web::body(request).await.map_err(refuse)
     });
     let pages = try_join_all(Vec::from_iter(pages)).await?.join(&b'\n');
-    read(&String::from_utf8_lossy(&pages), &found.definition.flow, &found.definition.pair, &topics)
+    read(
+        &String::from_utf8_lossy(&pages),
+        &found.definition.flow,
+        &found.definition.naming.pair,
+        &topics,
+    )
 }
 
 fn read(page: &str, flow: &Flow, pair: &str, topics: &BTreeSet<Topic>) -> Outcome {

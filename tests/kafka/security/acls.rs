@@ -1,19 +1,21 @@
 //! The ACLs that `flyball check` prints are enough, and flyball says so when they are missing.
 
-use std::thread;
+use std::{fs, thread};
 
 use lab::{BrokerId, Cluster, ClusterSpec, Lab, LoadSpec, MB, Mode, PATIENCE, Plan, wait_until};
 
-use super::{MODULES, SASL, SECRET};
+use super::{MODULES, SASL, SECRET, SESSION};
 
 fn secured(brokers: BrokerId) -> ClusterSpec {
     let login = format!("{MODULES}.plain.PlainLoginModule required user_flyball={SECRET};");
+    let scram = format!("{MODULES}.scram.ScramLoginModule required;");
     ClusterSpec::brokers(brokers)
         .listener("SASL", SASL, "SASL_PLAINTEXT")
-        .setting("listener.name.sasl.sasl.enabled.mechanisms", "PLAIN")
+        .setting("listener.name.sasl.sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256")
         .setting("listener.name.sasl.plain.sasl.jaas.config", login)
-        .setting("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")
-        .setting("super.users", "User:ANONYMOUS")
+        .setting("listener.name.sasl.scram-sha-256.sasl.jaas.config", scram)
+        .setting("listener.name.sasl.scram-sha-256.connections.max.reauth.ms", SESSION.as_millis())
+        .with_acls()
 }
 
 /// The password is to be in the variable `WORD`.
@@ -103,6 +105,44 @@ fn a_flow_is_governed_with_exactly_the_printed_acls() {
             && target.quota(&producer, "producer_byte_rate").is_some()
     });
     assert!(!granted.log().contains("ACL"), "{}", granted.log());
+    granted.stop();
+
+    a_password_in_the_flows_own_file_rotates(&lab);
+}
+
+/// The election and the journal log in again too, or the operator's commands would go unheard.
+fn a_password_in_the_flows_own_file_rotates(lab: &Lab) {
+    let target = &lab.clusters()[1];
+    let tell_broker = |password: &str| {
+        let change =
+            format!("--alter --user flyball --add-config SCRAM-SHA-256=[password={password}]");
+        target.run_tool("org.apache.kafka.tools.ConfigCommand", &Vec::from_iter(change.split(' ')));
+    };
+    let tell_flyball = |password: &str| {
+        let login = format!("Module required username=flyball password={password};");
+        let settings = [
+            ("B.bootstrap.servers", &*target.bootstrap_on(SASL)),
+            ("B.security.protocol", "SASL_PLAINTEXT"),
+            ("B.sasl.mechanism", "SCRAM-SHA-256"),
+            ("B.sasl.jaas.config", &login),
+        ];
+        lab.write("mm2.properties", fs::read(lab.mirror_config("events", &settings)).unwrap())
+    };
+    tell_broker("first");
+    let run = lab.flyball(crate::BINARY).args(["run", "--mm2-config"]).arg(tell_flyball("first"));
+    let flyball = run.listening().start();
+    flyball.wait_until_ready();
+    wait_until("the flow has a quota", || !target.throttles().is_empty());
+
+    tell_broker(SECRET);
+    flyball.wait_for_log("Authentication failed");
+    tell_flyball(SECRET);
+    let command = |words: &[&str]| lab.flyball(crate::BINARY).args(words).on(target).succeed();
+    command(&["boost", "A->B", "--for", "1h"]);
+    wait_until("the quota is lifted", || target.throttles().is_empty());
+    command(&["boost", "A->B", "--end"]);
+    wait_until("it is journalled and set again", || !target.throttles().is_empty());
+    assert!(!flyball.log().contains(SECRET));
 }
 
 /// Runs the script's commands with Kafka's own tools, as the cluster's administrator. flyball is
