@@ -44,9 +44,14 @@ fn guards_alone_pace_a_move_and_go_blind_with_their_feed() {
         flyball.stop();
     }
 
-    let flyball = run(&prometheus.url, "count(up == 1)");
+    let flyball = run(&prometheus.url, "count(up{job='kafka'} == 1)");
     flyball.wait_until_ready();
     wait_until("Prometheus answers", || readings(&flyball, "query") == [2.0, 2.0]);
+    wait_until("its histogram of these queries gives a p99, from its page and its store", || {
+        let is_read =
+            |guard| readings(&flyball, guard).iter().any(|p99| (0.05..60.0).contains(p99));
+        is_read("histogram") && is_read("histogram-as-collected")
+    });
     let recorder = kafka.record("bulk", 2);
     kafka.stock_tool(&Plan::for_topic("bulk", &[[2]])).execute(&["--throttle", "2000000"]);
     wait_until("the tightest guard has raised the rate, and is named", || {
@@ -80,12 +85,17 @@ fn guards_alone_pace_a_move_and_go_blind_with_their_feed() {
 /// Only the two guards on the copy's own bytes are meant to bind.
 fn config(prometheus: &str, query: &str) -> String {
     let prometheus = prometheus.replace("://", &format!("://ada:{SECRET}@"));
+    let p99 = "metric = 'prometheus_http_request_duration_seconds', take = 'p99', limit = '10m', \
+        lag = '0s', labels = { handler = '/api/v1/query' }";
     format!(
         r#"probe = false
         [feeds]
         jmx = {{ scrape = "http://{{host}}:9404/metrics?key={SECRET}", every = "2s" }}
         server = {{ prometheus = "{prometheus}", every = "1s" }}
+        page = {{ scrape = "{prometheus}/metrics", every = "2s" }}
         [guards]
+        histogram = {{ feed = "page", {p99} }}
+        histogram-as-collected = {{ feed = "server", {p99} }}
         handlers = {{ feed = "jmx", preset = "request-handlers", limit = "100%" }}
         network = {{ feed = "jmx", preset = "network-threads", limit = "100%", lag = "0s" }}
         produce = {{ feed = "jmx", preset = "produce-time", limit = "1m", lag = "0s" }}

@@ -42,13 +42,15 @@ impl Cluster {
 }
 
 impl Lab {
-    /// Scrapes the first cluster's exporters every two seconds.
+    /// Scrapes the first cluster's exporters every two seconds, and itself.
     pub fn prometheus(&self) -> Prometheus {
         let kafka = self.cluster();
         let targets = Vec::from_iter(kafka.broker_ids().into_iter().map(|id| kafka.exporter(id)));
-        let job = json!({ "job_name": "kafka", "static_configs": [{ "targets": targets }] });
-        let config = json!({ "global": { "scrape_interval": "2s" }, "scrape_configs": [job] });
         let address = http::free_address(&self.sandbox);
+        let jobs = [("kafka", targets), ("prometheus", vec![address.clone()])].map(
+            |(name, targets)| json!({ "job_name": name, "static_configs": [{ "targets": targets }] }),
+        );
+        let config = json!({ "global": { "scrape_interval": "2s" }, "scrape_configs": jobs });
         let mut command = self.command(program());
         command.arg("--config.file").arg(self.write("prometheus.yml", config.to_string()));
         command.arg("--storage.tsdb.path").arg(self.dir().join("prometheus"));
