@@ -16,6 +16,7 @@ mod plan;
 mod release;
 mod resume;
 mod run;
+mod schema;
 mod split;
 mod status;
 
@@ -41,7 +42,7 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Govern every reassignment in the cluster, and the mirrors that are named
+    /// Govern every reassignment in the cluster, and the mirrors that are named. SIGHUP reloads
     Run(run::Args),
     /// Carry out a reassignment plan, or drain or fill brokers, without disturbing live traffic
     Move(r#move::Args),
@@ -65,6 +66,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Read the configuration and the files it names, and print what they mean. Offline
     Check(check::Args),
+    /// Print the JSON Schema of the TOML settings, for an editor
+    Schema,
     /// Print a shell's completion script
     Completions(completions::Args),
     /// Write the man pages into a directory
@@ -86,6 +89,7 @@ impl Cli {
             Command::Split(args) => split::run(&args).await,
             Command::Doctor(args) => doctor::run(&args).await,
             Command::Check(args) => check::run(&args),
+            Command::Schema => schema::run(),
             Command::Completions(args) => completions::run(&args),
             Command::Man(args) => man::run(&args),
         };

@@ -1,9 +1,10 @@
 //! Budgets between racks, and more fetcher threads.
 
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error as _};
 
-use super::{Config, Error, typed};
+use super::{Config, Error, schema::Text, typed};
 use crate::{
     model::{Crossing, FetcherBound},
     units::{Bytes, Rate},
@@ -12,15 +13,18 @@ use crate::{
 /// Half of a broker's default heap.
 const FETCHER_MEMORY: Bytes = Bytes::mib(512);
 
-/// One `[[rack-budget]]`.
-#[derive(Clone, Debug, Deserialize)]
+/// A cap on what moves copy between racks. An end that is left out is any other rack.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct RackBudget {
     #[serde(default, deserialize_with = "typed::parsed")]
+    #[schemars(with = "Text")]
     from: Option<String>,
     #[serde(default, deserialize_with = "typed::parsed")]
+    #[schemars(with = "Text")]
     to: Option<String>,
     #[serde(deserialize_with = "rate")]
+    #[schemars(with = "Text")]
     pub max_rate: Rate,
 }
 

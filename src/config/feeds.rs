@@ -4,10 +4,11 @@ use std::{fmt, time::Duration};
 
 use itertools::Itertools;
 use reqwest::Url;
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, de::Error as _};
 
-use super::{Login, typed};
+use super::{Login, schema::Texts, typed};
 use crate::{
     model::{BrokerId, ClusterId},
     web,
@@ -16,8 +17,10 @@ use crate::{
 const HOST: &str = "{host}";
 const BROKER: &str = "{broker}";
 
-#[derive(Clone, Debug, Deserialize)]
+/// Where guards get their metrics.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
+#[schemars(with = "Written")]
 pub struct Feed {
     pub source: Source,
     pub every: Duration,
@@ -36,15 +39,20 @@ pub enum Source {
 #[derive(Clone, Debug)]
 pub struct UrlTemplate(SecretString);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct Written {
     #[serde(default, deserialize_with = "templates")]
+    #[schemars(with = "Texts")]
     scrape: Vec<UrlTemplate>,
     #[serde(default, deserialize_with = "templates")]
+    #[schemars(with = "Texts")]
     prometheus: Vec<UrlTemplate>,
     #[serde(default, deserialize_with = "every")]
+    #[schemars(with = "String")]
     every: Option<Duration>,
+    #[schemars(with = "Option<String>")]
     cluster: Option<ClusterId>,
     #[serde(default)]
     login: Login,

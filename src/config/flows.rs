@@ -3,33 +3,45 @@
 use std::{path::PathBuf, time::Duration};
 
 use reqwest::Url;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error as _};
 
-use super::{Config, Error, Patterns, typed};
+use super::{
+    Config, Error, Patterns,
+    schema::{Text, Texts},
+    typed,
+};
 use crate::{
     model::{FlowPolicy, Link, Priority},
     units::Rate,
 };
 
 /// What the operator says of one flow.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct FlowSettings {
     #[serde(deserialize_with = "typed::duration")]
+    #[schemars(with = "String")]
     pub rpo: Option<Duration>,
     #[serde(deserialize_with = "typed::duration")]
+    #[schemars(with = "String")]
     pub catch_up_within: Option<Duration>,
     pub priority: Priority,
     #[serde(deserialize_with = "typed::parsed")]
+    #[schemars(with = "Text")]
     pub min_rate: Option<Rate>,
     #[serde(deserialize_with = "typed::parsed")]
+    #[schemars(with = "Text")]
     pub max_rate: Option<Rate>,
     #[serde(deserialize_with = "margin")]
+    #[schemars(with = "String")]
     pub margin: Option<f64>,
     pub link: Option<String>,
     pub raise_tasks_to: Option<u32>,
+    #[schemars(with = "Texts")]
     pub critical_topics: Patterns,
     #[serde(deserialize_with = "urls")]
+    #[schemars(with = "Texts")]
     pub metrics_url: Vec<Url>,
     /// What neither a connector's configuration nor Connect's REST API shows.
     pub source_user: Option<String>,
@@ -40,7 +52,9 @@ pub struct FlowSettings {
     pub target_command_config: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+/// A budget that flows share, such as 400Mbit/s.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[schemars(with = "Text")]
 pub struct LinkCapacity(#[serde(deserialize_with = "typed::parsed")] Option<Rate>);
 
 impl Config {

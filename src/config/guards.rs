@@ -2,9 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use super::{Config, Error, Measure, Patterns, Preset, Source, Take, typed};
+use super::{
+    Config, Error, Measure, Patterns, Preset, Source, Take,
+    schema::{Text, Texts},
+    typed,
+};
 use crate::{
     model::{BrokerId, Guard},
     units::{Threshold, Unit},
@@ -14,8 +19,10 @@ use crate::{
 /// The limit of a preset that reads how busy something is.
 const BUSY: Threshold = Threshold { value: 0.8, unit: Unit::Ratio };
 
-#[derive(Clone, Debug, Deserialize)]
+/// A limit on a Prometheus metric.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
+#[schemars(with = "Written")]
 pub struct GuardSettings {
     pub guard: Arc<Guard>,
     pub feed: String,
@@ -26,7 +33,8 @@ pub struct GuardSettings {
     pub broker_label: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[schemars(inline)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct Written {
     feed: String,
@@ -34,15 +42,20 @@ struct Written {
     query: Option<String>,
     metric: Option<String>,
     #[serde(default, deserialize_with = "typed::parsed")]
+    #[schemars(with = "String")]
     take: Option<Take>,
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Texts>")]
     labels: BTreeMap<String, Patterns>,
     #[serde(default, deserialize_with = "typed::parsed")]
+    #[schemars(with = "Text")]
     limit: Option<Threshold>,
     #[serde(default, deserialize_with = "brokers")]
+    #[schemars(with = "Texts")]
     brokers: Vec<BrokerId>,
     broker_label: Option<String>,
     #[serde(default, deserialize_with = "lag")]
+    #[schemars(with = "String")]
     lag: Option<Duration>,
 }
 

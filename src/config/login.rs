@@ -2,18 +2,20 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::{Deserialize, Deserializer, de::Error as _};
 
-use super::{Error, typed};
+use super::{Error, schema::Text, typed};
 
 /// The certificates and the key are PEM.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Login {
     pub user: Option<String>,
     /// May be a reference, such as `${env:NAME}`.
     #[serde(deserialize_with = "secret")]
+    #[schemars(with = "Text")]
     pub password: Option<SecretString>,
     /// Holds a bearer token.
     pub token_file: Option<PathBuf>,

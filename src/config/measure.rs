@@ -3,6 +3,7 @@
 use std::{str::FromStr, time::Duration};
 
 use derive_more::Display;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::units::Unit;
@@ -17,7 +18,7 @@ pub enum Measure {
     Query(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Display, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[display(rename_all = "kebab-case")]
 pub enum Preset {

@@ -12,6 +12,7 @@ mod measure;
 pub mod mm2;
 mod patterns;
 pub mod properties;
+pub mod schema;
 mod sources;
 mod time_window;
 pub mod typed;
@@ -34,6 +35,8 @@ pub use login::Login;
 pub use measure::{Measure, Preset, Take};
 pub use patterns::Patterns;
 pub use properties::Properties;
+use schema::{Text, Texts};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use time_window::TimeWindow;
 
@@ -46,59 +49,99 @@ use crate::{
 
 const BOOTSTRAP_SERVERS: &str = "bootstrap.servers";
 
-#[derive(Clone, Debug, Deserialize)]
+/// flyball's settings. docs/configuration.md has their defaults and ranges.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
+    /// Brokers of the cluster whose moves are governed, as HOST:PORT.
     #[serde(deserialize_with = "typed::list")]
+    #[schemars(with = "Texts")]
     pub bootstrap_server: Vec<Address>,
+    /// Java client properties for that cluster.
     pub command_config: Option<PathBuf>,
+    /// What 99% of live produce requests should stay under, such as 100ms.
     #[serde(deserialize_with = "typed::latency")]
+    #[schemars(with = "String")]
     pub latency: Option<Duration>,
+    /// A cap on each broker's background traffic, such as 200MB/s.
     #[serde(deserialize_with = "typed::parsed")]
+    #[schemars(with = "Text")]
     pub max_rate: Option<Rate>,
     #[serde(rename = "rack-budget")]
     pub rack_budgets: Vec<RackBudget>,
+    /// The most fetcher threads that a destination is given while it copies.
     #[serde(deserialize_with = "copying::threads")]
+    #[schemars(with = "Text")]
     pub raise_fetchers_to: Option<u32>,
+    /// The most that those threads may hold, such as 512MiB.
     #[serde(deserialize_with = "typed::parsed")]
+    #[schemars(with = "Text")]
     pub fetcher_memory: Option<Bytes>,
+    /// Let only a few of other people's moves copy at a time.
     pub park: bool,
+    /// Also pace replicas that catch up outside a move.
     pub pace_refills: bool,
+    /// Decide and report, but change nothing.
     pub dry_run: bool,
+    /// MirrorMaker 2 properties files whose flows are governed.
     #[serde(deserialize_with = "typed::list")]
+    #[schemars(with = "Texts")]
     pub mm2_config: Vec<PathBuf>,
+    /// Connect clusters whose MirrorMaker 2 connectors are governed.
     #[serde(deserialize_with = "flows::urls")]
+    #[schemars(with = "Texts")]
     pub connect_url: Vec<reqwest::Url>,
     pub connect: Login,
     pub flows: BTreeMap<String, FlowSettings>,
     pub links: BTreeMap<String, LinkCapacity>,
+    /// How far a mirror may trail its source, such as 60s.
     #[serde(deserialize_with = "typed::duration")]
+    #[schemars(with = "String")]
     pub rpo: Option<Duration>,
     pub feeds: BTreeMap<String, Feed>,
     pub guards: BTreeMap<String, GuardSettings>,
+    /// Without the probe, flyball runs on guards alone.
     pub probe: bool,
+    /// Consumer groups whose growing lag slows a copy.
+    #[schemars(with = "Texts")]
     pub include_groups: Patterns,
+    /// Consumer groups whose lag is ignored.
+    #[schemars(with = "Texts")]
     pub exclude_groups: Patterns,
-    /// `None` is the default address, or any free port when that is taken.
+    /// Where to serve, as IP:PORT. Unless it is given, a free port may replace the default.
     #[serde(deserialize_with = "typed::address")]
+    #[schemars(with = "String")]
     pub listen: Option<SocketAddr>,
     pub log_format: LogFormat,
+    /// The topic for the journal and operator commands.
     #[serde(deserialize_with = "typed::topic")]
+    #[schemars(with = "Text")]
     pub state_topic: Topic,
+    /// The topic that latency is measured on.
     #[serde(deserialize_with = "typed::topic")]
+    #[schemars(with = "Text")]
     pub probe_topic: Topic,
+    /// How long a plan's new replica follows in sync before it may lead.
     #[serde(deserialize_with = "typed::soak")]
+    #[schemars(with = "String")]
     pub soak: Duration,
+    /// How long a broker may be down before a plan gives up the moves that need it.
     #[serde(deserialize_with = "typed::duration")]
+    #[schemars(with = "String")]
     pub give_up_after: Duration,
+    /// No move of a plan takes a disk past this, such as 85%.
     #[serde(deserialize_with = "typed::percent")]
+    #[schemars(with = "String")]
     pub max_disk_use: u8,
     #[serde(rename = "time-window")]
     pub time_windows: Vec<TimeWindow>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, derive_more::Display)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, derive_more::Display,
+)]
 #[serde(try_from = "String")]
+#[schemars(!try_from, rename_all = "lowercase")]
 pub enum LogFormat {
     #[default]
     #[display("text")]

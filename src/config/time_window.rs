@@ -8,29 +8,39 @@ use jiff::{
     civil::{Time, Weekday},
     tz::TimeZone,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::typed;
+use super::{
+    schema::{Text, Texts},
+    typed,
+};
 use crate::units::Rate;
 
 /// Follows the clock on the wall in its zone, through daylight saving changes.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct TimeWindow {
     /// The days on which it opens. Every day when empty.
     #[serde(default, deserialize_with = "typed::list")]
+    #[schemars(with = "Texts")]
     days: Vec<Days>,
     #[serde(default, deserialize_with = "time_of_day")]
+    #[schemars(with = "String")]
     from: Time,
     /// On the next day, unless it is later than `from`.
     #[serde(default, deserialize_with = "time_of_day")]
+    #[schemars(with = "String")]
     to: Time,
     /// Required, because a server's own zone is seldom the one that its operators think in.
     #[serde(deserialize_with = "time_zone")]
+    #[schemars(with = "String")]
     time_zone: TimeZone,
     #[serde(default, deserialize_with = "typed::latency")]
+    #[schemars(with = "String")]
     pub latency: Option<Duration>,
     #[serde(default, deserialize_with = "typed::parsed")]
+    #[schemars(with = "Text")]
     pub max_rate: Option<Rate>,
     #[serde(default)]
     pub hold_new_moves: bool,
