@@ -33,6 +33,8 @@ tests:
     input_series:
       - { series: 'up{job="flyball"}', values: 1x30 }
       - { series: 'flyball_alerts{instance="a"}', values: 1 1 0x8 1x19 }
+      - { series: 'flyball_config_contested{instance="a"}', values: 0x30 }
+      - { series: 'flyball_reload_refused{instance="a"}', values: 0x30 }
       - { series: 'flyball_ready{instance="b"}', values: 1x10 0x19 }
       - { series: 'flyball_broker_burn_ratio{broker="1"}', values: 5x30 }
       - { series: 'flyball_broker_delivered_bytes_per_second{broker="1"}', values: 0x10 1000000x19 }
@@ -43,6 +45,21 @@ tests:
         exp_samples:
           - { labels: '{alertname="FlyballNeedsAttention"}', value: 2 }
           - { labels: '{alertname="FlyballObjectiveMissed"}', value: 1 }
+
+  - name: a fight and a refused reload are each told once
+    interval: 1m
+    input_series:
+      - { series: 'up{job="flyball"}', values: 1x30 }
+      - { series: flyball_alerts, values: 0x10 2x19 }
+      - { series: flyball_config_contested, values: 0x10 1x19 }
+      - { series: flyball_reload_refused, values: 0x10 1x19 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 10m, exp_samples: [] }
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="FlyballConfigFight"}', value: 1 }
+          - { labels: '{alertname="FlyballReloadRefused"}', value: 1 }
 
   - name: a move that stands still has stalled, unless it is paused
     interval: 1m

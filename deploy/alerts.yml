@@ -28,13 +28,29 @@ groups:
           summary: Moves are parked in {{ $labels.cluster_id }}, with nothing to unpark them
           runbook: docs/runbook.md#flyballabsentwithmovesparked
 
+      # Two kinds of problem have alerts of their own.
       - alert: FlyballNeedsAttention
-        expr: flyball_alerts > 0 or flyball_ready == 0
+        expr: flyball_alerts > flyball_config_contested + flyball_reload_refused or flyball_ready == 0
         for: 5m
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} reports a problem"
           runbook: docs/runbook.md#flyballneedsattention
+
+      - alert: FlyballConfigFight
+        expr: flyball_config_contested == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: Another tool keeps undoing a throttle or quota of {{ $labels.instance }}
+          runbook: docs/runbook.md#flyballconfigfight
+
+      - alert: FlyballReloadRefused
+        expr: flyball_reload_refused == 1
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} still runs on its earlier configuration"
+          runbook: docs/runbook.md#flyballreloadrefused
 
       - alert: FlyballObjectiveMissed
         expr: |

@@ -43,6 +43,8 @@ pub struct Standing {
     /// The time of the last instruction that was found to be wholly in force.
     pub settled: Option<Moment>,
     pub writes: u64,
+    /// Whether someone else keeps changing a setting.
+    pub contested: bool,
     pub troubles: Vec<String>,
     /// Kafka's answers to orders, until they are taken.
     pub answers: Vec<Result<Order, Refusal>>,
@@ -130,8 +132,11 @@ impl Actuator {
                     patrol = Instant::now() + PATROL / 5;
                 }
                 let troubles = troubles.into_iter().chain(self.journal_trouble.clone());
-                let troubles = troubles.chain(self.ledger.contest.alert());
-                self.standing.send_modify(|standing| standing.troubles = troubles.collect());
+                let fight = self.ledger.contest.alert();
+                self.standing.send_modify(|standing| {
+                    standing.contested = fight.is_some();
+                    standing.troubles = troubles.chain(fight).collect();
+                });
             }
         }
     }

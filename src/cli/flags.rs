@@ -154,7 +154,12 @@ impl SidecarFlags {
         load(self.pacing.cluster.config.as_deref(), self, Level::INFO)
     }
 
-    /// The same, but it must name something to govern.
+    /// Reads the configuration again, and leaves logging as it is.
+    pub fn reload(&self) -> Result<Config, config::Error> {
+        Config::load(self.pacing.cluster.config.as_deref(), self)
+    }
+
+    /// As [`Self::load_any`], but it must name something to govern.
     pub fn load(&self) -> Result<Config, config::Error> {
         let config = self.load_any()?;
         match config.endpoint() {

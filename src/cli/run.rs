@@ -1,5 +1,6 @@
 //! `flyball run`
 
+use futures_util::{Stream, StreamExt, stream};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Failure, SidecarFlags};
@@ -12,13 +13,20 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args) -> Result<(), Failure> {
+    let reloads = hangups()?.map(|()| args.flags.reload());
     let config = args.flags.load()?;
     let sidecar = Sidecar::new(&config, Mandate::Everything, Preference::Full);
     let sidecar = sidecar.map_err(Failure::bad_input)?;
     let stop = stop_signal()?;
     let reporter = Reporter::start(config.listen).await.map_err(Failure::failed)?;
-    sidecar.run(Some(reporter), stop).await;
+    sidecar.run_reloading(Some(reporter), stop, reloads).await;
     Ok(())
+}
+
+/// Listens from now on, and yields at each SIGHUP.
+fn hangups() -> Result<impl Stream<Item = ()>, Failure> {
+    let mut hangup = signal(SignalKind::hangup()).map_err(Failure::failed)?;
+    Ok(stream::poll_fn(move |context| hangup.poll_recv(context)))
 }
 
 /// Listens from now on, and is ready at the first Ctrl-C or SIGTERM.

@@ -73,6 +73,8 @@ fn instance(status: &Status) {
     alone.set("tick_seconds", "The p99 of a tick's time, over 30 s.", status.tick_seconds);
     describe_counter!("flyball_unthrottled_bytes_total", "What moves copied with no throttle.");
     counter!("flyball_unthrottled_bytes_total").absolute(status.unthrottled.0);
+    alone.set("config_contested", "1 while another tool fights over a setting.", status.contested);
+    alone.set("reload_refused", "1 if the last reload was refused.", status.reload_refused);
 
     for duty in &instance.duties {
         let scope = alone.with("cluster_id", &duty.cluster).with("scope", &duty.scope);

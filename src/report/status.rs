@@ -31,6 +31,9 @@ pub struct Status {
     pub tick_seconds: f64,
     /// What moves have copied with no throttle on them, since the start.
     pub unthrottled: Bytes,
+    /// Whether someone else keeps changing a setting that this instance holds.
+    pub contested: bool,
+    pub reload_refused: bool,
 }
 
 /// What the sidecar knows of itself, beyond its decision.

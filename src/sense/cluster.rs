@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use tokio::{sync::Notify, task::JoinSet};
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinSet,
+};
 
 use super::{
     board::{Board, Focus, NotLive, Sensor},
@@ -21,6 +24,8 @@ use crate::{
 /// Reads a cluster in the background, until it is dropped.
 #[derive(Debug)]
 pub struct ClusterSensor {
+    client: Client,
+    config: watch::Sender<Arc<Config>>,
     board: Board,
     groups: GroupSensor,
     guards: GuardSensor,
@@ -43,11 +48,17 @@ impl ClusterSensor {
         if config.probe {
             tasks.spawn(probe::run(client.clone(), board.clone(), probe_topic.clone(), probing));
         }
-        let asked = client.clone();
-        let guards = GuardSensor::start(config, client.cluster_id(), move || asked.hosts());
-        let config = config.clone();
-        let groups = GroupSensor::start(client.clone(), move |group| config.watches_group(group));
-        Self { board, groups, guards, _tasks: tasks }
+        let guards = start_guards(client, config);
+        let (config, latest) = watch::channel(config.clone());
+        let wanted = move |group: &str| latest.borrow().watches_group(group);
+        let groups = GroupSensor::start(client.clone(), wanted);
+        Self { client: client.clone(), config, board, groups, guards, _tasks: tasks }
+    }
+
+    /// Takes up other guards and consumer groups, with no gap in the readings.
+    pub fn reconfigure(&mut self, config: &Arc<Config>) {
+        self.guards = start_guards(&self.client, config).after(&self.guards);
+        self.config.send_replace(config.clone());
     }
 
     /// Everything known now, with the probe timings since the last call.
@@ -88,4 +99,9 @@ impl ClusterSensor {
     pub fn troubles(&self) -> Vec<String> {
         self.board.posts().troubles.values().cloned().chain(self.guards.troubles()).collect()
     }
+}
+
+fn start_guards(client: &Client, config: &Config) -> GuardSensor {
+    let asked = client.clone();
+    GuardSensor::start(config, client.cluster_id(), move || asked.hosts())
 }

@@ -44,24 +44,27 @@ impl Duties {
         Self { config, candidate, wake, links: Vec::new(), posts: BTreeMap::new() }
     }
 
+    /// A cluster that was never reached is tried again only if it is still named.
+    pub fn reconfigure(&mut self, config: Arc<Config>) {
+        self.links.retain(|link| link.reached().is_some());
+        self.config = config;
+    }
+
     /// Stands for a scope, as soon as the cluster that keeps it has been reached.
-    pub fn stand_for(&mut self, scope: Scope, home: &Endpoint, terms: impl FnOnce() -> Terms) {
+    pub fn stand_for(&mut self, scope: Scope, home: &Endpoint, terms: Terms) {
+        if let Some(office) = self.posts.get(&scope).and_then(|post| post.office.as_ref()) {
+            return office.restate(terms);
+        }
         let Some(reached) = self.link(home, true).reached() else { return };
         self.stand_in(scope, reached.client.cluster_id(), reached.store, terms);
     }
 
-    pub fn stand_in(
-        &mut self,
-        scope: Scope,
-        home: &ClusterId,
-        store: Option<Store>,
-        terms: impl FnOnce() -> Terms,
-    ) {
+    pub fn stand_in(&mut self, scope: Scope, home: &ClusterId, store: Option<Store>, terms: Terms) {
         self.posts.entry(scope.clone()).or_insert_with(|| {
             let store = store.filter(|_| !self.config.dry_run);
             let (candidate, wake) = (self.candidate.clone(), self.wake.clone());
-            let office = store
-                .map(|store| Office::open(store, home.clone(), scope, candidate, terms(), wake));
+            let office =
+                store.map(|store| Office::open(store, home.clone(), scope, candidate, terms, wake));
             Post { home: home.clone(), office }
         });
     }

@@ -13,7 +13,10 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use tokio::sync::Notify;
 
-use super::{duties::Duties, link::Link};
+use super::{
+    duties::{Duties, Post},
+    link::Link,
+};
 use crate::{
     actuate::{Claims, Clients},
     config::{Config, properties},
@@ -59,6 +62,11 @@ impl Leftovers {
         Self { config, wake, survey: Survey::default(), sources: BTreeMap::new() }
     }
 
+    pub fn reconfigure(&mut self, config: Arc<Config>) {
+        self.sources.clear();
+        self.config = config;
+    }
+
     /// Stands for each abandoned scope until it is empty, and notes where each flow comes from.
     pub fn take_up(
         &mut self,
@@ -79,10 +87,15 @@ impl Leftovers {
                 .inspect(|view| self.survey.note(view, found));
         }
         for (scope, home) in &self.survey.adopted {
-            duties.stand_in(scope.clone(), home, duties.stores().remove(home), Terms::new);
+            duties.stand_in(scope.clone(), home, duties.stores().remove(home), Terms::new());
         }
-        let is_done = |scope: &Scope| !self.has(scope) && !situation.flows.governs(scope);
-        duties.posts.retain(|scope, _| !(earlier.contains_key(scope) && is_done(scope)));
+        duties.posts.retain(|scope, Post { home, .. }| {
+            let is_wanted =
+                *scope == Scope::Moves || self.has(scope) || situation.flows.governs(scope);
+            // Another instance may be waiting for a flow that was taken out of this one's settings.
+            let is_put_back = |view| Claims::read(view, scope, home).is_ok_and(|it| it.is_empty());
+            is_wanted || !(earlier.contains_key(scope) || views.get(home).is_some_and(is_put_back))
+        });
 
         self.sources.retain(|id, _| self.survey.stranded.contains_key(id));
         for (id, origin) in &self.survey.stranded {

@@ -4,12 +4,14 @@ mod duties;
 mod leftovers;
 mod link;
 mod office;
+mod reload;
 mod senses;
 mod tally;
 mod terms;
 
 use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
+use futures_util::{Stream, StreamExt, stream};
 use itertools::Itertools;
 use tokio::{
     sync::{Notify, watch},
@@ -20,6 +22,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::{
     duties::Duties,
     leftovers::{Leftovers, Situation},
+    reload::Footing,
     senses::Senses,
     tally::Tally,
 };
@@ -51,15 +54,21 @@ pub enum SetupError {
     Config(#[from] config::Error),
     #[error(transparent)]
     Mirrors(#[from] DiscoveryError),
+    #[error("a change of {0} needs a restart")]
+    NeedsRestart(&'static str),
 }
 
 pub struct Sidecar {
     config: Arc<Config>,
+    footing: Footing,
+    /// Why the last reload was refused.
+    refusal: Option<String>,
     mandate: Mandate,
     name: String,
     wake: Arc<Notify>,
     moves: Option<Endpoint>,
-    flows: Option<watch::Receiver<Flows>>,
+    flows: watch::Sender<Flows>,
+    discovery: Option<AbortOnDropHandle<()>>,
     duties: Duties,
     leftovers: Leftovers,
     /// Whether an operator has told every instance to put everything back and only watch.
@@ -81,21 +90,18 @@ impl Sidecar {
         mandate: Mandate,
         preference: Preference,
     ) -> Result<Self, SetupError> {
-        let moves = config.cluster()?.map(|_| config.endpoint()).transpose()?;
-        config.try_feed_logins()?;
-        let mirrors = config.has_mirrors() && mandate == Mandate::Everything;
-        let discovery = mirrors.then(|| Discovery::new(config)).transpose()?;
-        if moves.is_none() && discovery.is_none() {
-            return Err(config::Error::NothingToGovern.into());
-        }
+        let (moves, discovery) = read_files(config, mandate)?;
         let (config, wake) = (Arc::new(config.clone()), Arc::new(Notify::new()));
         let name = format!("{} (pid {})", state::operator(), std::process::id());
         let candidate = Candidate { name: name.clone(), preference };
         let (senses, controller) = begin(&config, mandate, false, &wake);
-        Ok(Self {
+        let mut sidecar = Self {
+            footing: Footing::of(&config)?,
+            refusal: None,
             duties: Duties::new(config.clone(), candidate, wake.clone()),
             leftovers: Leftovers::new(config.clone(), wake.clone()),
-            flows: discovery.map(Discovery::spawn),
+            flows: watch::Sender::default(),
+            discovery: None,
             released: false,
             decision: Decision::default(),
             running: Arc::default(),
@@ -110,13 +116,23 @@ impl Sidecar {
             moves,
             senses,
             controller,
-        })
+        };
+        sidecar.discover(discovery);
+        Ok(sidecar)
+    }
+
+    fn discover(&mut self, discovery: Option<Discovery>) {
+        self.discovery = discovery.map(|discovery| discovery.spawn(self.flows.clone()));
+        if self.discovery.is_none() {
+            self.flows.send_replace(Flows::default());
+        }
     }
 
     /// The clusters that keep this instance's scopes. Connect is given a moment to name its flows.
     pub async fn homes(&self) -> Vec<Endpoint> {
         let mut homes = Vec::from_iter(self.moves.clone());
-        if let Some(mut flows) = self.flows.clone() {
+        if self.discovery.is_some() {
+            let mut flows = self.flows.subscribe();
             _ = timeout(DISCOVERY, flows.wait_for(|flows| !flows.found.is_empty())).await;
             homes
                 .extend(flows.borrow().found.values().map(|found| found.definition.target.clone()));
@@ -125,12 +141,18 @@ impl Sidecar {
     }
 
     /// Governs until `stop` is ready. Then leaves every setting safe, and resigns.
-    pub async fn run<T>(
+    pub async fn run<T>(self, reporter: Option<Reporter>, stop: impl Future<Output = T>) -> T {
+        self.run_reloading(reporter, stop, stream::pending()).await
+    }
+
+    /// The same, and takes up each of the `reloads` or says why not.
+    pub async fn run_reloading<T>(
         mut self,
         mut reporter: Option<Reporter>,
         stop: impl Future<Output = T>,
+        reloads: impl Stream<Item = Result<Config, config::Error>>,
     ) -> T {
-        let mut stop = pin!(stop);
+        let (mut stop, mut reloads) = (pin!(stop), pin!(reloads));
         loop {
             let started = Instant::now();
             self.tick(reporter.as_mut());
@@ -143,6 +165,7 @@ impl Sidecar {
                     self.duties.resign(&self.running).await;
                     return outcome;
                 }
+                Some(read) = reloads.next() => self.reload(read),
                 _ = timeout(self.decision.next_in.max(rest), self.wake.notified()) => {}
             }
         }
@@ -176,17 +199,15 @@ impl Sidecar {
 
     fn take_up_duties(&mut self) {
         if let Some(endpoint) = &self.moves {
-            self.duties.stand_for(Scope::Moves, endpoint, || terms::of_moves(&self.config));
+            self.duties.stand_for(Scope::Moves, endpoint, terms::of_moves(&self.config));
         }
-        if let Some(flows) = &self.flows {
-            let moves = self.moves.iter().map(|endpoint| (endpoint, true));
-            self.duties.renew_links(&flows.borrow().endpoints().chain(moves).collect_vec());
-            for found in flows.borrow().found.values() {
-                let (flow, target) = (&found.definition.flow, &found.definition.target);
-                self.duties.stand_for(flow.scope(), target, || terms::of_flow(&self.config, flow));
-            }
-            self.senses.follow_flows(&mut self.duties, flows);
+        let moves = self.moves.iter().map(|endpoint| (endpoint, true));
+        self.duties.renew_links(&self.flows.borrow().endpoints().chain(moves).collect_vec());
+        for found in self.flows.borrow().found.values().unique_by(|it| it.definition.flow.scope()) {
+            let (flow, target) = (&found.definition.flow, &found.definition.target);
+            self.duties.stand_for(flow.scope(), target, terms::of_flow(&self.config, flow));
         }
+        self.senses.follow_flows(&mut self.duties, &self.flows.subscribe());
     }
 
     /// A cluster whose overrides cannot be read has no view, so nothing is decided for it.
@@ -206,7 +227,7 @@ impl Sidecar {
     }
 
     fn instruct(&mut self, at: Moment, views: &BTreeMap<ClusterId, View>) {
-        let flows = &self.flows.as_ref().map(|flows| flows.borrow().clone()).unwrap_or_default();
+        let flows = &self.flows.borrow().clone();
         let mut clients = self.duties.clients();
         let (reached, now) = (clients.keys().cloned().collect(), jiff::Timestamp::now());
         let situation = Situation { flows, released: self.released, reached, now };
@@ -237,7 +258,7 @@ impl Sidecar {
     }
 
     fn set_tasks(&mut self, views: &BTreeMap<ClusterId, View>) {
-        let Some(flows) = self.flows.as_ref().map(|flows| flows.borrow()) else { return };
+        let flows = self.flows.borrow();
         let wanted = flows.found.iter().filter_map(|(id, found)| {
             let flow = &found.definition.flow;
             let post = self.duties.posts.get(&flow.scope())?;
@@ -261,13 +282,14 @@ impl Sidecar {
             };
             Duty { cluster: post.home.clone(), scope: scope.clone(), role }
         });
-        let discovery = self.flows.iter().flat_map(|flows| flows.borrow().troubles.clone());
+        let discovery = self.flows.borrow().troubles.clone();
         let alerts = (faults.into_iter().chain(self.decision.faults.clone()))
             .chain(self.duties.troubles())
             .chain(self.leftovers.troubles())
             .chain(self.senses.troubles())
             .chain(self.tasks.troubles())
-            .chain(discovery);
+            .chain(discovery)
+            .chain(self.refusal.clone());
         let instance = Instance {
             name: self.name.clone(),
             ready: self.duties.all_reached() && self.senses.all_answering(),
@@ -289,6 +311,8 @@ impl Sidecar {
         reporter.report(Status {
             tick_seconds: self.tally.tick_p99().as_secs_f64(),
             unthrottled: self.tally.unthrottled,
+            contested: self.duties.offices().any(office::Office::is_contested),
+            reload_refused: self.refusal.is_some(),
             ..Status::new(jiff::Timestamp::now(), instance, &self.decision)
         });
         for (id, store) in self.duties.stores().into_iter().filter(|_| !self.config.dry_run) {
@@ -296,6 +320,21 @@ impl Sidecar {
             self.publishers.entry(id.clone()).or_insert_with(|| AbortOnDropHandle::new(publish()));
         }
     }
+}
+
+/// The cluster whose moves are governed, and the way to the mirrors.
+fn read_files(
+    config: &Config,
+    mandate: Mandate,
+) -> Result<(Option<Endpoint>, Option<Discovery>), SetupError> {
+    let moves = config.cluster()?.map(|_| config.endpoint()).transpose()?;
+    config.try_feed_logins()?;
+    let mirrors = config.has_mirrors() && mandate == Mandate::Everything;
+    let discovery = mirrors.then(|| Discovery::new(config)).transpose()?;
+    if moves.is_none() && discovery.is_none() {
+        return Err(config::Error::NothingToGovern.into());
+    }
+    Ok((moves, discovery))
 }
 
 /// Sensors and a controller with no memory. An instance that only watches creates nothing.

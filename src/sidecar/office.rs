@@ -47,6 +47,10 @@ impl Office {
         self.standing.borrow().active && self.election.lease().is_some()
     }
 
+    pub fn restate(&self, terms: Terms) {
+        self.election.restate(terms);
+    }
+
     /// `None` leaves everything as it is.
     pub fn instruct(&self, instruction: Option<Instruction>) {
         self.instruction.send_replace(instruction);
@@ -54,6 +58,10 @@ impl Office {
 
     pub fn writes(&self) -> u64 {
         self.standing.borrow().writes
+    }
+
+    pub fn is_contested(&self) -> bool {
+        self.is_active() && self.standing.borrow().contested
     }
 
     pub fn troubles(&self) -> Vec<String> {

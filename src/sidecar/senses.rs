@@ -38,6 +38,11 @@ impl Senses {
         Self { config, probing, wake, clusters: BTreeMap::new(), flows: BTreeMap::new() }
     }
 
+    pub fn reconfigure(&mut self, config: Arc<Config>) {
+        self.clusters.values_mut().for_each(|sensor| sensor.reconfigure(&config));
+        self.config = config;
+    }
+
     pub fn follow_flows(&mut self, duties: &mut Duties, discovered: &watch::Receiver<Flows>) {
         let mut earlier = std::mem::take(&mut self.flows);
         for (id, found) in discovered.borrow().found.clone() {

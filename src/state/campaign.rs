@@ -45,7 +45,7 @@ pub(super) struct Campaign {
     client: Client,
     scope: Scope,
     candidate: Candidate,
-    terms: Terms,
+    terms: watch::Receiver<Terms>,
     membership: Membership,
     /// Whether this member holds the assignment of the generation that it knows.
     assigned: bool,
@@ -57,7 +57,7 @@ impl Campaign {
         client: Client,
         scope: Scope,
         candidate: Candidate,
-        terms: Terms,
+        terms: watch::Receiver<Terms>,
         standing: watch::Sender<Standing>,
     ) -> Self {
         let membership = Membership::new(group_of(&scope), PROTOCOL);
@@ -99,10 +99,10 @@ impl Campaign {
     async fn take_part(&mut self) -> Result<Infallible> {
         let broker = self.client.coordinator(Coordinated::Group, self.membership.group()).await?;
         let mut coordinator = self.client.connection(broker);
-        while !self.assigned {
-            self.rebalance(&mut coordinator).await?;
-        }
         loop {
+            while !self.assigned || self.terms.has_changed().is_ok_and(|changed| changed) {
+                self.rebalance(&mut coordinator).await?;
+            }
             let sent = clock::now();
             coordinator.heartbeat(&self.membership).await?;
             self.confirm(sent);
@@ -111,8 +111,9 @@ impl Campaign {
     }
 
     async fn rebalance(&mut self, coordinator: &mut Connection) -> Result<()> {
+        self.assigned = false;
         let lease = self.standing.borrow().lease.clone();
-        let (candidate, terms) = (self.candidate.clone(), self.terms.clone());
+        let (candidate, terms) = (self.candidate.clone(), self.terms.borrow_and_update().clone());
         let ballot = Ballot { candidate, incumbent: lease.is_some(), terms };
         let mut side = self.client.connection(coordinator.broker());
 

@@ -22,6 +22,7 @@ const PASSING: Duration = Duration::from_secs(5);
 pub struct Election {
     store: Store,
     scope: Scope,
+    terms: watch::Sender<Terms>,
     standing: watch::Receiver<Standing>,
     campaign: JoinHandle<()>,
     stop: DropGuard,
@@ -37,16 +38,23 @@ pub struct Roster {
 impl Election {
     pub fn join(store: &Store, scope: Scope, candidate: Candidate, terms: Terms) -> Self {
         let (published, standing) = watch::channel(Standing::default());
+        let (terms, stated) = watch::channel(terms);
         let stop = CancellationToken::new();
         let campaign =
-            Campaign::new(store.client.clone(), scope.clone(), candidate, terms, published);
+            Campaign::new(store.client.clone(), scope.clone(), candidate, stated, published);
         Self {
             store: store.clone(),
             scope,
+            terms,
             standing,
             campaign: tokio::spawn(campaign.run(stop.clone())),
             stop: stop.drop_guard(),
         }
+    }
+
+    /// Tells the other candidates, if the terms have changed. An owner stays the owner.
+    pub fn restate(&self, terms: Terms) {
+        self.terms.send_if_modified(|stated| std::mem::replace(stated, terms) != *stated);
     }
 
     /// The lease, if this instance is the owner and may write now.

@@ -10,6 +10,7 @@ mod lab;
 mod mirrors;
 mod plans;
 mod probe;
+mod production;
 mod security;
 mod state;
 mod stretch;

@@ -35,7 +35,7 @@ pub type Hosts = BTreeMap<BrokerId, String>;
 /// Reads one cluster's guards until it is dropped.
 #[derive(Debug)]
 pub struct GuardSensor {
-    posts: watch::Receiver<Posts>,
+    posts: watch::Sender<Posts>,
     _tasks: JoinSet<()>,
 }
 
@@ -68,15 +68,26 @@ impl GuardSensor {
         cluster: &ClusterId,
         hosts: impl Fn() -> Hosts + Clone + Send + 'static,
     ) -> Self {
-        let (publish, posts) = watch::channel(Posts::default());
+        let posts = watch::Sender::default();
         let mut tasks = JoinSet::new();
         for (name, feed) in config.feeds.iter().filter(|(_, feed)| feed.serves(cluster)) {
             let guards = config.guards.iter().filter(|(_, settings)| settings.feed == *name);
             let guards = guards.map(|(id, settings)| (id.as_str().into(), settings.clone()));
-            let reader = Reader::new(feed.clone(), guards.collect(), publish.clone());
+            let reader = Reader::new(feed.clone(), guards.collect(), posts.clone());
             tasks.spawn(reader.run(hosts.clone()));
         }
         Self { posts, _tasks: tasks }
+    }
+
+    /// A guard that is as it was keeps its readings until it has new ones.
+    pub fn after(self, earlier: &Self) -> Self {
+        self.posts.send_modify(|posts| {
+            for (id, was) in earlier.latest() {
+                let same = posts.guards.get_mut(&id).filter(|now| now.guard == was.guard);
+                same.into_iter().for_each(|now| now.readings = was.readings.clone());
+            }
+        });
+        self
     }
 
     pub fn latest(&self) -> BTreeMap<GuardId, GuardObservation> {

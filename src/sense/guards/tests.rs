@@ -123,7 +123,7 @@ async fn serve(token: Arc<Mutex<&'static str>>, page: String) -> String {
 }
 
 async fn until(sensor: &GuardSensor, holds: impl Fn(&Posts) -> bool) {
-    let mut posts = sensor.posts.clone();
+    let mut posts = sensor.posts.subscribe();
     let held = tokio::time::timeout(Duration::from_secs(60), posts.wait_for(holds)).await.is_ok();
     assert!(held, "{sensor:?}");
 }

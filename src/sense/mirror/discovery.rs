@@ -4,6 +4,7 @@ use futures_util::future::join_all;
 use itertools::Itertools;
 use reqwest::Url;
 use tokio::{sync::watch, time::sleep};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Connect, Flows, Found, PERIOD, REREAD, worker::Worker};
 use crate::{
@@ -48,15 +49,17 @@ impl Discovery {
         Ok(discovery)
     }
 
-    /// Publishes the flows for as long as anyone listens.
-    pub fn spawn(mut self) -> watch::Receiver<Flows> {
-        let (sender, receiver) = watch::channel(self.flows());
-        tokio::spawn(async move {
-            while sender.send(self.refresh().await).is_ok() {
+    /// Keeps `flows` up to date, starting from what an earlier discovery left there.
+    pub fn spawn(mut self, flows: watch::Sender<Flows>) -> AbortOnDropHandle<()> {
+        let named = self.workers.iter().map(Worker::location).collect_vec();
+        self.workers.iter_mut().for_each(|worker| worker.inherit(&flows.borrow(), &named));
+        flows.send_replace(self.flows());
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            loop {
+                flows.send_replace(self.refresh().await);
                 sleep(PERIOD).await;
             }
-        });
-        receiver
+        }))
     }
 
     pub async fn refresh(&mut self) -> Flows {

@@ -27,7 +27,8 @@ pub struct Worker {
 
 /// A mirror connector as it was last listed, and what that meant.
 struct Known {
-    connector: Connector,
+    /// `None` if it was found under an earlier configuration.
+    connector: Option<Connector>,
     listed: Moment,
     found: Option<Found>,
     trouble: Option<String>,
@@ -37,6 +38,23 @@ impl Worker {
     pub fn new(connect: Connect) -> Self {
         let now = clock::now();
         Self { connect, known: BTreeMap::new(), read: now, silent: now, trouble: None }
+    }
+
+    pub fn location(&self) -> String {
+        self.connect.location()
+    }
+
+    /// Keeps its connectors until Connect has answered. One whose location is no longer among the
+    /// `named` may be here too.
+    pub fn inherit(&mut self, earlier: &Flows, named: &[String]) {
+        for (id, found) in &earlier.found {
+            let home = found.connect.as_ref().map(Connect::location);
+            if home.is_some_and(|home| home == self.location() || !named.contains(&home)) {
+                let (listed, found) = (clock::now(), Some(found.clone()));
+                let known = Known { connector: None, listed, found, trouble: None };
+                self.known.insert(id.to_string(), known);
+            }
+        }
     }
 
     pub fn answers(&self) -> bool {
@@ -51,7 +69,7 @@ impl Worker {
         flows.troubles.extend(self.trouble.clone());
         if clock::now().since(self.silent) >= ABSENCE {
             let names = self.known.keys().map(|name| name.as_str().into());
-            flows.listed.insert(self.connect.location(), names.collect());
+            flows.listed.insert(self.location(), names.collect());
         }
         for known in self.known.values() {
             flows.troubles.extend(known.trouble.clone());
@@ -83,7 +101,8 @@ impl Worker {
         });
         let due = clock::now().since(self.read) >= REREAD;
         for (name, connector) in connectors {
-            if !due && self.known.get(&name).is_some_and(|known| known.connector == connector) {
+            let was = self.known.get(&name).and_then(|known| known.connector.as_ref());
+            if !due && was == Some(&connector) {
                 continue;
             }
             let tasks = Arc::new(self.tasks(&name, &connector).await?);
@@ -98,7 +117,8 @@ impl Worker {
                 Err(_) => None,
             };
             let found = found.map(|found| Found { tasks, ..found });
-            self.known.insert(name, Known { connector, listed: clock::now(), found, trouble });
+            let (connector, listed) = (Some(connector), clock::now());
+            self.known.insert(name, Known { connector, listed, found, trouble });
         }
         if due {
             self.read = clock::now();

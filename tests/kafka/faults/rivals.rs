@@ -97,6 +97,7 @@ fn a_fight_raises_an_alert(lab: &Lab, flyball: &Flyball) {
         strip();
         alerts(flyball).iter().any(|alert| alert.contains("someone else keeps changing"))
     });
+    assert_eq!(flyball.metrics().get("flyball_config_contested", &[]), Some(1.0));
     let (began, mut mends) = (Instant::now(), 0);
     while began.elapsed() < A_WHILE * 2 {
         mends += u64::from(strip());

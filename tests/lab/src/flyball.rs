@@ -88,8 +88,12 @@ impl FlyballCommand<'_> {
 }
 
 impl Flyball {
+    pub fn address(&self) -> String {
+        self.listen.clone().expect("start flyball with `listening()`")
+    }
+
     pub fn url(&self, path: &str) -> String {
-        format!("http://{}{path}", self.listen.as_ref().expect("start flyball with `listening()`"))
+        format!("http://{}{path}", self.address())
     }
 
     /// `None` if nothing answers.

@@ -77,7 +77,7 @@ pub use mirror::Connect;
 pub use mirroring::{Mirroring, Mode};
 pub use network::Link;
 pub use plan::{Plan, StockTool};
-pub use process::Process;
+pub use process::{Process, run};
 pub use prometheus::Prometheus;
 pub use recorder::{Recorder, Recording, Sample};
 pub use rustix::process::Signal;

@@ -16,7 +16,7 @@ const TAIL_LINES: usize = 60;
 
 /// Runs a command to its end and returns its standard output. Panics if it fails.
 #[track_caller]
-pub(crate) fn run(command: &mut Command) -> String {
+pub fn run(command: &mut Command) -> String {
     let output =
         command.output().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
     let [stdout, stderr] =
