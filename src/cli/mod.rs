@@ -42,7 +42,8 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Govern every reassignment in the cluster, and the mirrors that are named. SIGHUP reloads
+    /// Govern every reassignment in the cluster, and the mirrors that are named
+    #[command(after_help = "SIGHUP reloads the configuration. SIGTERM and Ctrl-C stop it cleanly.")]
     Run(run::Args),
     /// Carry out a reassignment plan, or drain or fill brokers, without disturbing live traffic
     Move(r#move::Args),
