@@ -236,6 +236,21 @@ fn a_plan_and_its_terms_are_read_before_any_cluster_is_needed() {
 }
 
 #[test]
+fn a_webhook_is_checked_and_never_shown() {
+    for (url, status, saying) in [
+        ("https://hooks.example.com/T0/hunter2", 0, "webhook-url (hidden)"),
+        ("${env:HOOK}", 0, "webhook-url (hidden)"),
+        ("hooks.example.com/T0/hunter2", 2, "webhook-url: expected a URL"),
+        ("https://hooks.example.com/hunter2/${env:UNSET}", 2, "${env:UNSET}"),
+    ] {
+        let desk = Desk::new().variable("FLYBALL_WEBHOOK_URL", url);
+        let desk = desk.variable("HOOK", "https://hooks.example.com/T0/hunter2\n");
+        let said = desk.run("check --bootstrap-server localhost:9092").exits(status, &[saying]);
+        assert!(!said.contains("hunter2"), "{said}");
+    }
+}
+
+#[test]
 fn a_limit_must_expire() {
     let limit = "limit 20MB/s --bootstrap-server k:1";
     Desk::new().run(limit).exits(2, &["--for"]);

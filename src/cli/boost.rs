@@ -26,8 +26,7 @@ pub struct Args {
 pub async fn run(Args { flow, lasting, flags, .. }: &Args) -> Result<(), Failure> {
     let cluster = Cluster::open(&flags.load()?).await?;
     let view = cluster.view()?;
-    let reports = view.scopes().filter_map(|scope| view.all::<Status>(scope).ok()).flatten();
-    let reports = reports.map(|(_, status)| status).sorted_by_key(|status| status.at).collect_vec();
+    let reports = Status::published(&view).sorted_by_key(|status| status.at).collect_vec();
     let flows = reports.iter().rev().flat_map(|status| &status.flows);
     let kept_here = flows.filter(|(_, status)| view.scopes().contains(&status.scope)).collect_vec();
     let Some((_, status)) = kept_here.iter().find(|(id, _)| id.as_str() == flow) else {

@@ -56,6 +56,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     }
     let config = if args.connector.is_empty() { args.flags.load() } else { args.flags.load_any() }?;
     config.try_feed_logins()?;
+    config.try_webhook()?;
     let mut sections = vec![("Settings".to_owned(), settings(&config))];
     if let Some(client) = config.cluster()? {
         let is_secure = |key: &String| key.starts_with("ssl.") || key.starts_with("sasl.");
@@ -114,6 +115,7 @@ fn settings(config: &Config) -> Table {
     row("exclude-groups", or(&config.exclude_groups, "none"));
     row("listen", config.listen.unwrap_or(DEFAULT_ADDRESS).to_string());
     row("log-format", config.log_format.to_string());
+    row("webhook-url", config.webhook_url.as_ref().map_or("none", |_| "(hidden)").into());
     row("state-topic", config.state_topic.to_string());
     row("probe", config.probe.to_string());
     row("probe-topic", config.probe_topic.to_string());

@@ -64,7 +64,7 @@ pub struct PacingFlags {
     /// Ignore the lag of the consumer groups that match (repeatable)
     #[arg(long, value_name = "REGEX")]
     exclude_groups: Vec<String>,
-    /// Where to serve metrics and health checks [default: 127.0.0.1:9469]
+    /// Where to serve the live page, metrics and health checks [default: 127.0.0.1:9469]
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<String>,
     /// The topic that latency is measured on [default: __flyball_probe]

@@ -14,6 +14,7 @@ mod r#move;
 mod pause;
 mod plan;
 mod release;
+mod report;
 mod resume;
 mod run;
 mod schema;
@@ -49,6 +50,8 @@ enum Command {
     Move(r#move::Args),
     /// Show what is moving, how fast and why, and who has overridden what
     Status(status::Args),
+    /// Write one HTML file on a finished or running move, with its charts and interventions
+    Report(report::Args),
     /// Start no new moves, and hold every rate at its floor. Cancels nothing
     Pause(pause::Args),
     /// End a pause or a release, or let a plan that has paused itself go on
@@ -83,6 +86,7 @@ impl Cli {
             Command::Move(args) => r#move::run(&args).await,
             Command::Cancel(args) => cancel::run(&args).await,
             Command::Status(args) => status::run(&args).await,
+            Command::Report(args) => report::run(&args).await,
             Command::Pause(args) => pause::run(&args).await,
             Command::Resume(args) => resume::run(&args).await,
             Command::Limit(args) => limit::run(&args).await,

@@ -52,6 +52,7 @@ struct Subject {
 
 pub async fn run(args: &Args) -> Result<(), Failure> {
     let config = args.flags.load()?;
+    config.try_webhook()?;
     let Subject { plan, drain, fill, print_rollback } = &args.subject;
     if let Some(id) = print_rollback {
         return rollback(&config, id.as_deref()).await;

@@ -45,7 +45,9 @@ impl Login {
     }
 }
 
-fn secret<'de, D: Deserializer<'de>>(input: D) -> Result<Option<SecretString>, D::Error> {
+pub(super) fn secret<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<SecretString>, D::Error> {
     let text = typed::text(input).map_err(|_| D::Error::custom("expected text in quotes"))?;
     Ok(Some(text.into()))
 }

@@ -16,6 +16,7 @@ pub mod schema;
 mod sources;
 mod time_window;
 pub mod typed;
+mod webhook;
 
 use std::{
     collections::BTreeMap,
@@ -39,6 +40,7 @@ use schema::{Text, Texts};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use time_window::TimeWindow;
+pub use webhook::webhook_url;
 
 use crate::{
     kafka::{Address, Endpoint, EndpointError},
@@ -113,6 +115,10 @@ pub struct Config {
     #[schemars(with = "String")]
     pub listen: Option<SocketAddr>,
     pub log_format: LogFormat,
+    /// Where to post news of plans and RPOs. May be a reference, such as `${env:NAME}`.
+    #[serde(deserialize_with = "login::secret")]
+    #[schemars(with = "String")]
+    pub webhook_url: Option<secrecy::SecretString>,
     /// The topic for the journal and operator commands.
     #[serde(deserialize_with = "typed::topic")]
     #[schemars(with = "Text")]
@@ -211,6 +217,7 @@ impl Default for Config {
             exclude_groups: Patterns::default(),
             listen: None,
             log_format: LogFormat::default(),
+            webhook_url: None,
             state_topic: "__flyball_state".into(),
             probe_topic: "__flyball_probe".into(),
             soak,

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use derive_more::Display;
+use derive_more::{Add, Display, Mul, Sum};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -179,10 +179,18 @@ pub struct Pacing {
     pub window: usize,
     pub allowed: Rate,
     pub delivered: Rate,
+    /// The part of those that it writes to its disks. Over all brokers, each copy counts once.
+    pub inbound: Throughput,
     /// The least that lets the moves finish.
     pub floor: Rate,
     pub remaining: Bytes,
     pub reason: Reason,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Add, Sum, Mul, Serialize, Deserialize)]
+pub struct Throughput {
+    pub allowed: Rate,
+    pub delivered: Rate,
 }
 
 /// Why a rate is what it is. It holds no figures, so it changes only when the story does.

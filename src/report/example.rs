@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{Duty, Instance, Role, Status};
 use crate::{
     model::*,
+    plan::journal::{Goal, Plan, PlanId, Summary, Terms},
     units::{Bytes, Rate, Unit},
 };
 
@@ -36,6 +37,10 @@ pub fn status(reason: Reason) -> Status {
         window: 1,
         allowed: Rate::mb_per_second(50.0),
         delivered: Rate::mb_per_second(48.0),
+        inbound: Throughput {
+            allowed: Rate::mb_per_second(50.0),
+            delivered: Rate::mb_per_second(48.0),
+        },
         floor: Rate::mb_per_second(2.0),
         remaining: Bytes::mb(960),
         reason,
@@ -62,6 +67,7 @@ pub fn status(reason: Reason) -> Status {
     });
     let instance = Instance {
         name: "one".into(),
+        address: Some("desk:9469".into()),
         ready: true,
         duties: vec![Duty { cluster: "east".into(), scope: Scope::Moves, role: Role::Active }],
         overrides: vec![Override { action: Action::Pause, by: "ada@desk".into(), at, until: None }],
@@ -69,6 +75,22 @@ pub fn status(reason: Reason) -> Status {
         config_writes: 7,
     };
     Status::new(at, instance, &decision)
+}
+
+/// The journal's side of that status's plan, and its end.
+pub fn plan() -> (Plan, Summary) {
+    let submitted = Timestamp::UNIX_EPOCH;
+    let (id, goal) = (PlanId::at(submitted), Goal::Drain([BrokerId(2)].into()));
+    let summary = Summary {
+        ended: submitted + Duration::from_secs(100),
+        moved: 4,
+        copied: Bytes::mb(1600),
+        not_moved: 0,
+        failures: Vec::new(),
+        cancelled_by: None,
+        stranded: 0,
+    };
+    (Plan { id, goal, terms: Terms::default(), submitted, by: "ada@desk".into() }, summary)
 }
 
 fn flow() -> FlowReport {

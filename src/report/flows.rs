@@ -203,8 +203,20 @@ impl FlowStatus {
         }
     }
 
+    /// The cells of its row, between its name and its diagnosis.
+    pub(super) fn figures(&self) -> [String; 6] {
+        [
+            self.lag.map_or("-".into(), |lag| lag.to_string()),
+            whole(self.rpo_seconds),
+            self.ingest.to_string(),
+            self.allowed.to_string(),
+            self.delivered.to_string(),
+            self.eta_seconds.map_or("-".into(), whole),
+        ]
+    }
+
     /// The lines that go under the table.
-    fn remarks(&self) -> impl Iterator<Item = String> {
+    pub(super) fn remarks(&self) -> impl Iterator<Item = String> {
         let worst = self.worst_topics.first().filter(|_| self.is_busy());
         let skew = self.clock_skew_seconds.filter(|skew| skew.abs() > 5.0);
         let figures = [
@@ -261,16 +273,8 @@ pub(super) fn write(
         &"DIAGNOSIS",
     ]);
     for (id, flow) in flows {
-        table.row(&[
-            id,
-            &flow.lag.map_or("-".into(), |lag| lag.to_string()),
-            &whole(flow.rpo_seconds),
-            &flow.ingest,
-            &flow.allowed,
-            &flow.delivered,
-            &flow.eta_seconds.map_or("-".into(), whole),
-            &flow.diagnosis.text,
-        ]);
+        let [lag, rpo, ingest, allowed, delivered, eta] = flow.figures();
+        table.row(&[id, &lag, &rpo, &ingest, &allowed, &delivered, &eta, &flow.diagnosis.text]);
     }
     write!(f, "\n{table}")?;
     let mut remarks = flows.iter().flat_map(|(id, flow)| flow.remarks().map(move |it| (id, it)));

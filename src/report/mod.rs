@@ -1,9 +1,16 @@
 //! Tells people and monitoring what was decided, and why.
 
+mod chronicle;
+mod clerk;
+mod digest;
 #[cfg(test)]
 pub(crate) mod example;
 mod flows;
+mod glance;
 mod guards;
+mod history;
+mod html;
+mod live;
 mod metrics;
 mod narrator;
 mod overview;
@@ -13,13 +20,21 @@ mod server;
 mod status;
 mod table;
 mod text;
+mod tone;
+mod webhook;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+pub use chronicle::{Account, Chronicle};
+pub use clerk::Clerk;
 pub use flows::{FlowStatus, LagStatus, WorkerStatus};
+pub use html::{chart, report as html};
+use jiff::Timestamp;
+use live::Backdrop;
+pub use live::Views;
 use narrator::Narrator;
 pub use overview::Overview;
-pub use plan::{PlanStatus, show_time};
+pub use plan::{PlanStatus, ending, show_time};
 pub use publisher::publish;
 pub use server::{DEFAULT_ADDRESS, ListenError};
 pub use status::*;
@@ -39,6 +54,7 @@ pub type Latest = watch::Receiver<Reading<Arc<Status>>>;
 pub struct Reporter {
     narrator: Narrator,
     latest: watch::Sender<Reading<Arc<Status>>>,
+    backdrop: watch::Sender<Backdrop>,
     address: SocketAddr,
     _server: AbortOnDropHandle<std::io::Result<()>>,
 }
@@ -46,15 +62,21 @@ pub struct Reporter {
 impl Reporter {
     pub async fn start(listen: Option<SocketAddr>) -> Result<Self, ListenError> {
         let (listener, address) = server::bind(listen).await?;
-        tracing::info!("serving http://{address}/metrics");
+        tracing::info!("serving http://{address}/");
         let (latest, served) = watch::channel(clock::stamp(Arc::default()));
-        let server = tokio::spawn(axum::serve(listener, server::routes(served)).into_future());
+        let backdrop = watch::Sender::default();
+        let routes = server::routes(served, backdrop.subscribe());
+        let server = tokio::spawn(axum::serve(listener, routes).into_future());
         let _server = AbortOnDropHandle::new(server);
-        Ok(Self { narrator: Narrator::default(), latest, address, _server })
+        Ok(Self { narrator: Narrator::default(), latest, backdrop, address, _server })
     }
 
     /// To be called at every tick, also while no cluster answers: `/healthz` depends on it.
-    pub fn report(&mut self, status: Status) {
+    pub fn report(&mut self, status: Status, views: Views) {
+        self.backdrop.send_modify(|backdrop| {
+            backdrop.history.record(&status);
+            backdrop.views = views;
+        });
         let reading = clock::stamp(Arc::new(status));
         self.narrator.tell(&reading.value, reading.at);
         self.latest.send_replace(reading);
@@ -67,6 +89,12 @@ impl Reporter {
     pub fn address(&self) -> SocketAddr {
         self.address
     }
+
+    /// The same as `HOST:PORT`, for other machines to find it by.
+    pub fn public_address(&self) -> String {
+        let host = self.address.ip().is_unspecified().then(whoami::hostname).and_then(Result::ok);
+        host.map_or(self.address.to_string(), |host| format!("{host}:{}", self.address.port()))
+    }
 }
 
 /// Other people's text, unable to forge a line or steer a terminal.
@@ -78,10 +106,20 @@ pub fn show_seconds(seconds: f64) -> String {
     Duration::try_from_secs_f64(seconds).map_or("-".into(), show_duration)
 }
 
+/// Such as "1 broker" or "2 brokers".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Zero if `from` is later, as another machine's clock can make it.
+fn elapsed(from: Timestamp, until: Timestamp) -> Duration {
+    until.duration_since(from).try_into().unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Reason;
+    use crate::{model::Reason, state::View};
 
     async fn get(reporter: &Reporter, path: &str) -> (u16, String) {
         let client = reqwest::Client::builder().no_proxy().build().unwrap();
@@ -97,7 +135,7 @@ mod tests {
         assert_eq!(get(&reporter, "/readyz").await.0, 503);
 
         let mut status = example::status(Reason::Steering);
-        reporter.report(status.clone());
+        reporter.report(status.clone(), Views::new());
         assert_eq!(get(&reporter, "/readyz").await.0, 200);
         assert!(get(&reporter, "/metrics").await.1.contains("flyball_move_"));
         let served = get(&reporter, "/status").await.1;
@@ -105,10 +143,30 @@ mod tests {
 
         status.moves.clear();
         status.instance.ready = false;
-        reporter.report(status);
+        reporter.report(status, Views::new());
         assert!(!get(&reporter, "/metrics").await.1.contains("flyball_move_"));
         let (code, body) = get(&reporter, "/readyz").await;
         assert!(code == 503 && body.contains("broker 3 does not answer"), "{code} {body}");
+    }
+
+    #[tokio::test]
+    async fn a_standby_points_to_the_active_instance() {
+        let mut reporter = Reporter::start("127.0.0.1:0".parse().ok()).await.unwrap();
+        let (active, mut view) = (example::status(Reason::Steering), View::default());
+        view.apply(&publisher::record(&active, &"east".into()).unwrap());
+        let mut standby = Status::default();
+        standby.instance.duties =
+            vec![Duty { role: Role::Standby, ..active.instance.duties[0].clone() }];
+        reporter.report(standby, [("east".into(), view)].into());
+
+        let page = get(&reporter, "/").await.1;
+        assert!(
+            page.contains(r#"The active one is one"#)
+                && page.contains(r#"href="http://desk:9469/""#)
+        );
+        assert!(!page.contains("Is live traffic safe?"));
+        let (code, body) = get(&reporter, "/live?span=week").await;
+        assert!(code == 400 && body.contains("`24h`"), "{code} {body}");
     }
 
     #[tokio::test]

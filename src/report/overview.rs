@@ -6,7 +6,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Role, Status, publisher::IDLE_INTERVAL};
+use super::{Role, Status, elapsed, publisher::IDLE_INTERVAL};
 use crate::{
     model::{ClusterId, Override, Scope},
     state::{Roster, View},
@@ -86,9 +86,8 @@ impl Overview {
         self.scopes.push(Governed { scope, condition, owner, standbys, reported_at });
     }
 
-    /// Zero for a time that another machine's clock puts in the future.
     pub(super) fn age(&self, of: Timestamp) -> Duration {
-        self.at.duration_since(of).try_into().unwrap_or_default()
+        elapsed(of, self.at)
     }
 }
 

@@ -5,10 +5,11 @@ use std::fmt;
 use jiff::{Timestamp, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
-use super::{Why, metrics::Series, printable, show_seconds};
+use super::{Why, count, elapsed, metrics::Series, printable, show_seconds};
 use crate::{
     model::{MoveCounts, PlanProgress},
-    units::{Bytes, Rate},
+    plan::journal::{Plan, Summary},
+    units::{Bytes, Rate, show_duration},
 };
 
 /// A [`PlanProgress`].
@@ -113,6 +114,34 @@ impl fmt::Display for PlanStatus {
         let lines = [Some(self.moves.to_string()), Some(self.pace()), self.verdict(), hold];
         lines.iter().flatten().try_for_each(|line| writeln!(f, "  {}", printable(line)))
     }
+}
+
+/// How a plan ended, in lines.
+pub fn ending(plan: &Plan, summary: &Summary) -> Vec<String> {
+    let &Summary { ended, moved, copied, not_moved, stranded, .. } = summary;
+    let took = elapsed(plan.submitted, ended);
+    let outcome = match &summary.cancelled_by {
+        _ if summary.succeeded() => "done in".into(),
+        Some(by) => format!("cancelled by {by} after"),
+        None => "ended incomplete after".into(),
+    };
+    let (id, took, moved) = (&plan.id, show_duration(took), count(moved, "partition"));
+    let mut lines = vec![format!("plan {id} {outcome} {took}: {moved} moved, {copied} copied")];
+    if not_moved > 0 {
+        lines.push(format!("{} not moved", count(not_moved, "partition")));
+    }
+    lines.extend(
+        summary.failures.iter().map(|(partition, cause)| format!("  {partition}: {cause}")),
+    );
+    if stranded > 0 {
+        lines.push(format!("replicas left on the drained brokers: {stranded}"));
+    }
+    if let Some(deadline) = plan.terms.deadline.filter(|_| summary.succeeded()) {
+        let margin = show_duration(ended.duration_since(deadline.at).unsigned_abs());
+        let side = if ended > deadline.at { "after" } else { "before" };
+        lines.push(format!("it ended {margin} {side} its deadline"));
+    }
+    lines
 }
 
 /// On this machine's clock, and naming its zone.

@@ -9,14 +9,21 @@ use std::{
 
 use axum::{
     Json, Router,
-    extract::State,
-    http::{StatusCode, header::CONTENT_TYPE},
-    response::IntoResponse,
+    extract::{RawQuery, State},
+    http::{
+        StatusCode,
+        header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
+    },
+    response::{Html, IntoResponse},
     routing::get,
 };
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::watch};
 
-use super::{Latest, Status, metrics};
+use super::{
+    Latest, Status, html,
+    live::{Backdrop, Live, Options},
+    metrics,
+};
 use crate::clock;
 
 pub const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9469);
@@ -46,13 +53,42 @@ pub async fn bind(asked: Option<SocketAddr>) -> Result<(TcpListener, SocketAddr)
         .map_err(|cause| ListenError { address, cause })
 }
 
-pub fn routes(latest: Latest) -> Router {
+type Sources = (Latest, watch::Receiver<Backdrop>);
+type Refusal = (StatusCode, String);
+
+pub fn routes(latest: Latest, backdrop: watch::Receiver<Backdrop>) -> Router {
     Router::new()
+        .route("/", get(page))
+        .route("/live", get(page_data))
+        .with_state((latest.clone(), backdrop))
         .route("/metrics", get(scrape))
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
         .route("/status", get(status))
         .with_state(latest)
+}
+
+async fn page(sources: State<Sources>, query: RawQuery) -> Result<impl IntoResponse, Refusal> {
+    let (live, options) = live(&sources, query)?;
+    let headers = [
+        (CONTENT_SECURITY_POLICY, format!("{}; frame-ancestors 'none'", *html::POLICY)),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
+        (CACHE_CONTROL, "no-store".into()),
+    ];
+    Ok((headers, Html(html::page(&live, &options))))
+}
+
+async fn page_data(sources: State<Sources>, query: RawQuery) -> Result<Json<Live>, Refusal> {
+    Ok(Json(live(&sources, query)?.0))
+}
+
+fn live(
+    (latest, backdrop): &Sources,
+    RawQuery(query): RawQuery,
+) -> Result<(Live, Options), Refusal> {
+    let options = serde_urlencoded::from_str(&query.unwrap_or_default())
+        .map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))?;
+    Ok((Live::new(latest.borrow().value.clone(), &backdrop.borrow(), &options), options))
 }
 
 async fn scrape(State(latest): State<Latest>) -> impl IntoResponse {

@@ -11,7 +11,7 @@ use super::PlanStatus;
 use crate::{
     model::{
         BrokerId, ClusterId, Decision, FlowId, GuardId, GuardReport, Headroom, Node, Override,
-        Pacing, PidTerms, Scope,
+        Pacing, PidTerms, Scope, Throughput,
     },
     units::{Bytes, Rate},
 };
@@ -27,6 +27,10 @@ pub struct Status {
     pub moves: BTreeMap<BrokerId, MoveStatus>,
     pub plan: Option<PlanStatus>,
     pub flows: BTreeMap<FlowId, FlowStatus>,
+    /// What moves have copied in this instance's sight, since the start.
+    pub copied: Bytes,
+    /// The troubles that the webhook has been told of lately.
+    pub announced: Vec<String>,
     /// The p99 of the time that the last half minute's ticks took.
     pub tick_seconds: f64,
     /// What moves have copied with no throttle on them, since the start.
@@ -41,6 +45,8 @@ pub struct Status {
 #[serde(default)]
 pub struct Instance {
     pub name: String,
+    /// `HOST:PORT` of its page.
+    pub address: Option<String>,
     /// Whether every cluster answers.
     pub ready: bool,
     pub duties: Vec<Duty>,
@@ -98,13 +104,15 @@ pub struct MoveStatus {
     pub window: usize,
     pub allowed: Rate,
     pub delivered: Rate,
+    #[serde(default)]
+    pub inbound: Throughput,
     pub floor: Rate,
     pub remaining: Bytes,
     pub reason: Why,
 }
 
 /// A reason, as a word from a fixed set and as a sentence.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Why {
     pub kind: String,
     pub text: String,
@@ -176,17 +184,21 @@ impl BrokerStatus {
 impl From<&Pacing> for MoveStatus {
     fn from(pacing: &Pacing) -> Self {
         let &Pacing { copying, parked, window, allowed, delivered, floor, remaining, .. } = pacing;
-        let reason = Why::of(&pacing.reason);
-        Self { copying, parked, window, allowed, delivered, floor, remaining, reason }
+        let (inbound, reason) = (pacing.inbound, Why::of(&pacing.reason));
+        Self { copying, parked, window, allowed, delivered, inbound, floor, remaining, reason }
     }
 }
 
 impl Why {
+    pub fn new(kind: &str, text: impl ToString) -> Self {
+        Self { kind: kind.into(), text: text.to_string() }
+    }
+
     /// From an enum whose serialized form is its kind, or is tagged with it.
     pub fn of<R: Serialize + ToString>(reason: &R) -> Self {
         let json = serde_json::to_value(reason).unwrap_or_default();
         let kind = json.get("kind").unwrap_or(&json).as_str().unwrap_or_default();
-        Self { kind: kind.into(), text: reason.to_string() }
+        Self::new(kind, reason.to_string())
     }
 }
 

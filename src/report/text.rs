@@ -71,25 +71,30 @@ impl Overview {
             &"REASON",
         ]);
         for broker in &status.brokers {
-            let moves = status.moves_of(broker);
-            table.row(&[
-                &self.name(broker),
-                &broker.latency_seconds.map_or("-".into(), show_seconds),
-                &objective(broker),
-                &moves.map_or(broker.allowance, |moves| moves.allowed),
-                &moves.map_or(broker.delivered, |moves| moves.delivered),
-                &moves.map_or("-".into(), window),
-                &moves.map_or("-".into(), |moves| moves.remaining.to_string()),
-                &status.reason_of(broker).text,
-            ]);
+            let [latency, objective, allowed, delivered, window, left] = figures(status, broker);
+            let (name, reason) = (self.name(broker), &status.reason_of(broker).text);
+            table.row(&[&name, &latency, &objective, &allowed, &delivered, &window, &left, reason]);
         }
         table
     }
 
     /// A mirror's owner also reports on the source's brokers.
-    fn name(&self, BrokerStatus { cluster, broker, .. }: &BrokerStatus) -> String {
-        if *cluster == self.cluster { broker.to_string() } else { format!("{broker} of {cluster}") }
+    fn name(&self, broker: &BrokerStatus) -> String {
+        broker.name_in(Some(&self.cluster))
     }
+}
+
+/// The cells of a broker's row, between its name and its reason.
+pub(super) fn figures(status: &Status, broker: &BrokerStatus) -> [String; 6] {
+    let moves = status.moves_of(broker);
+    [
+        broker.latency_seconds.map_or("-".into(), show_seconds),
+        objective(broker),
+        moves.map_or(broker.allowance, |moves| moves.allowed).to_string(),
+        moves.map_or(broker.delivered, |moves| moves.delivered).to_string(),
+        moves.map_or("-".into(), window),
+        moves.map_or("-".into(), |moves| moves.remaining.to_string()),
+    ]
 }
 
 fn objective(broker: &BrokerStatus) -> String {

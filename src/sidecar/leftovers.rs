@@ -198,10 +198,9 @@ impl Situation<'_> {
     /// Two deployments' Connects can have one address, so nobody may be reporting on it either.
     fn is_deleted(&self, view: &View, id: &FlowId, origin: &Origin) -> bool {
         let listed = origin.connect.as_ref().and_then(|connect| self.flows.listed.get(connect));
-        let statuses = view.scopes().filter_map(|scope| view.all::<Status>(scope).ok()).flatten();
-        let mut fresh = statuses.filter(|(_, status)| status.at > self.now - UNATTENDED);
+        let mut fresh = Status::published(view).filter(|status| status.at > self.now - UNATTENDED);
         listed.is_some_and(|names| !names.contains(id))
-            && !fresh.any(|(_, status)| status.flows.contains_key(id))
+            && !fresh.any(|status| status.flows.contains_key(id))
     }
 }
 

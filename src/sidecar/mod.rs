@@ -33,7 +33,7 @@ use crate::{
     control::{Controller, Mandate, mirrors::RaisedTasks, policy},
     kafka::Endpoint,
     model::{Action, ClusterId, Decision, Desired, Override, Reassignments, Scope},
-    report::{self, Duty, Instance, Reporter, Role, Status},
+    report::{self, Clerk, Duty, Instance, Reporter, Role, Status, Views},
     sense::{
         mirror::{Discovery, DiscoveryError, Flows},
         probe::Probing,
@@ -81,6 +81,7 @@ pub struct Sidecar {
     tally: Tally,
     publishers: BTreeMap<ClusterId, AbortOnDropHandle<()>>,
     reported: Option<(Moment, Instance)>,
+    clerk: Clerk,
 }
 
 impl Sidecar {
@@ -109,6 +110,7 @@ impl Sidecar {
             tally: Tally::default(),
             publishers: BTreeMap::new(),
             reported: None,
+            clerk: Clerk::start(),
             config,
             mandate,
             name,
@@ -162,7 +164,7 @@ impl Sidecar {
                 outcome = &mut stop => {
                     self.publishers.clear();
                     self.tasks.finish().await;
-                    self.duties.resign(&self.running).await;
+                    tokio::join!(Box::pin(self.clerk.finish()), self.duties.resign(&self.running));
                     return outcome;
                 }
                 Some(read) = reloads.next() => self.reload(read),
@@ -193,7 +195,7 @@ impl Sidecar {
         self.instruct(viewed, &views);
         self.set_tasks(&views);
         if let Some(reporter) = reporter {
-            self.report(reporter, overrides, faults);
+            self.report(reporter, views, overrides, faults);
         }
     }
 
@@ -272,7 +274,13 @@ impl Sidecar {
         self.tasks.pursue(wanted.collect());
     }
 
-    fn report(&mut self, reporter: &mut Reporter, overrides: Vec<Override>, faults: Vec<String>) {
+    fn report(
+        &mut self,
+        reporter: &mut Reporter,
+        views: Views,
+        overrides: Vec<Override>,
+        faults: Vec<String>,
+    ) {
         let lasting = self.duties.posts.iter().filter(|(scope, _)| !self.leftovers.has(scope));
         let duties = lasting.map(|(scope, post)| {
             let role = match post.decides() {
@@ -292,6 +300,7 @@ impl Sidecar {
             .chain(self.refusal.clone());
         let instance = Instance {
             name: self.name.clone(),
+            address: Some(reporter.public_address()),
             ready: self.duties.all_reached() && self.senses.all_answering(),
             duties: duties.collect(),
             overrides,
@@ -308,13 +317,16 @@ impl Sidecar {
             return;
         }
         self.reported = Some((now, news));
-        reporter.report(Status {
+        let mut status = Status {
+            copied: self.tally.copied,
             tick_seconds: self.tally.tick_p99().as_secs_f64(),
             unthrottled: self.tally.unthrottled,
             contested: self.duties.offices().any(office::Office::is_contested),
             reload_refused: self.refusal.is_some(),
             ..Status::new(jiff::Timestamp::now(), instance, &self.decision)
-        });
+        };
+        self.clerk.attend(&mut status, &views, &self.duties.stores(), &self.config);
+        reporter.report(status, views);
         for (id, store) in self.duties.stores().into_iter().filter(|_| !self.config.dry_run) {
             let publish = || tokio::spawn(report::publish(store, id.clone(), reporter.latest()));
             self.publishers.entry(id.clone()).or_insert_with(|| AbortOnDropHandle::new(publish()));
@@ -329,6 +341,7 @@ fn read_files(
 ) -> Result<(Option<Endpoint>, Option<Discovery>), SetupError> {
     let moves = config.cluster()?.map(|_| config.endpoint()).transpose()?;
     config.try_feed_logins()?;
+    config.try_webhook()?;
     let mirrors = config.has_mirrors() && mandate == Mandate::Everything;
     let discovery = mirrors.then(|| Discovery::new(config)).transpose()?;
     if moves.is_none() && discovery.is_none() {

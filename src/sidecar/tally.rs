@@ -1,11 +1,14 @@
 //! What the instance counts of its own work.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
 
 use itertools::Itertools;
 
 use crate::{
-    model::ClusterObservation,
+    model::{BrokerId, ClusterObservation},
     units::{Bytes, Moment, Reading},
 };
 
@@ -21,6 +24,10 @@ pub struct Tally {
     /// The sensors' own total, which starts again with each term of office.
     last_seen: Bytes,
     logged: Bytes,
+    /// What moves have copied, since the start.
+    pub copied: Bytes,
+    /// Each broker's own total of that, which starts again too.
+    last_copied: BTreeMap<BrokerId, Bytes>,
 }
 
 impl Tally {
@@ -36,6 +43,11 @@ impl Tally {
 
     /// Logs once for each batch of moves, when it has ended.
     pub fn watch_moves(&mut self, cluster: &ClusterObservation) {
+        for (&broker, read) in &cluster.progress {
+            let total = read.value.received.values().copied().sum::<Bytes>() + read.value.shuffled;
+            self.copied +=
+                total.saturating_sub(self.last_copied.insert(broker, total).unwrap_or_default());
+        }
         let seen = cluster.progress.values().map(|read| read.value.unthrottled).sum();
         self.unthrottled +=
             Bytes::saturating_sub(seen, std::mem::replace(&mut self.last_seen, seen));

@@ -18,7 +18,7 @@ use crate::{
     },
     model::Override,
     plan::journal::{Cancel, Moves, Phases, Plan, Resume, Summary},
-    report::Status,
+    report::{Chronicle, Status},
 };
 
 const SAMPLE: &str = include_str!("../../tests/samples/state-format-1.tsv");
@@ -60,6 +60,7 @@ fn kinds() -> Vec<(&'static str, Reader)> {
         kind::<Origin>(),
         kind::<Status>(),
         kind::<Usage>(),
+        kind::<Chronicle>(),
     ]
 }
 

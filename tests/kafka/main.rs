@@ -11,6 +11,7 @@ mod mirrors;
 mod plans;
 mod probe;
 mod production;
+mod report;
 mod security;
 mod state;
 mod stretch;

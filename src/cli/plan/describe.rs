@@ -1,7 +1,5 @@
 //! Plans in words.
 
-use std::time::Duration;
-
 use itertools::Itertools;
 
 use crate::{
@@ -11,8 +9,8 @@ use crate::{
         journal::{Plan, Summary},
         list,
     },
-    report::{Table, printable},
-    units::{Bytes, show_duration},
+    report::{Table, count, ending, printable},
+    units::Bytes,
 };
 
 pub fn title(plan: &Plan) -> String {
@@ -25,7 +23,7 @@ pub fn size(draft: &Draft) -> String {
         0 => String::new(),
         count => format!(", {count} already in place"),
     };
-    format!("{} to move{skipped}, {bytes} to copy", partitions(draft.moves.len()))
+    format!("{} to move{skipped}, {bytes} to copy", count(draft.moves.len(), "partition"))
 }
 
 pub fn assignments(assignments: &[Assignment]) -> Table {
@@ -61,29 +59,8 @@ pub fn dry_run(draft: &Draft) -> String {
 }
 
 pub fn summary(plan: &Plan, summary: &Summary) -> String {
-    let &Summary { ended, moved, copied, not_moved, stranded, .. } = summary;
-    let took = Duration::try_from(ended.duration_since(plan.submitted)).unwrap_or_default();
-    let outcome = match &summary.cancelled_by {
-        _ if summary.succeeded() => "done in".into(),
-        Some(by) => format!("cancelled by {by} after"),
-        None => "ended incomplete after".into(),
-    };
-    let (id, took, moved) = (&plan.id, show_duration(took), partitions(moved));
-    let mut lines = vec![format!("plan {id} {outcome} {took}: {moved} moved, {copied} copied")];
-    if not_moved > 0 {
-        lines.push(format!("{} not moved", partitions(not_moved)));
-    }
-    lines.extend(
-        summary.failures.iter().map(|(partition, cause)| format!("  {partition}: {cause}")),
-    );
-    if stranded > 0 {
-        lines.push(format!("replicas left on the drained brokers: {stranded}"));
-    }
-    if let Some(deadline) = plan.terms.deadline.filter(|_| summary.succeeded()) {
-        let margin = show_duration(ended.duration_since(deadline.at).unsigned_abs());
-        let side = if ended > deadline.at { "after" } else { "before" };
-        lines.push(format!("it ended {margin} {side} its deadline"));
-    }
+    let (id, mut lines) = (&plan.id, ending(plan, summary));
+    lines.push(format!("`flyball report {id}` writes its report"));
     if summary.moved > 0 {
         lines.push(format!("`flyball move --print-rollback {id}` prints the plan that undoes it"));
     }
@@ -93,8 +70,4 @@ pub fn summary(plan: &Plan, summary: &Summary) -> String {
 fn log_dirs<'a>(dirs: impl Iterator<Item = (BrokerId, &'a String)>) -> String {
     let named = dirs.map(|(broker, dir)| format!("{broker}:{dir}")).join(" ");
     if named.is_empty() { "any".into() } else { named }
-}
-
-fn partitions(count: usize) -> String {
-    format!("{count} partition{}", if count == 1 { "" } else { "s" })
 }

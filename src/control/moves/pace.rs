@@ -7,7 +7,7 @@ use crate::{
     control::budget::{Demand, Grant, Rank, Resource},
     model::{
         BrokerId, Desired, Earlier, Gate, Headroom, Limit, Node, Pacing, Policy, Reason, Scope,
-        Wish,
+        Throughput, Wish,
     },
     state::{View, claims::LimitClaim},
     units::Rate,
@@ -122,9 +122,8 @@ impl Moves {
                 desired.limits.insert((self.cluster.clone(), Limit::Throttle(broker, gate)), wish);
             }
             if let Some(headroom) = headroom.filter(|_| traffic.is_active()) {
-                let allowed = Gate::ALL.into_iter().map(granted).sum();
                 let reason = reasons.remove(&broker).unwrap_or_else(|| headroom.reason.clone());
-                pacing.insert(broker, self.pace(workload, broker, allowed, headroom, reason));
+                pacing.insert(broker, self.pace(workload, broker, granted, headroom, reason));
             }
         }
         self.note_rooms(&pacing, bounds);
@@ -164,7 +163,7 @@ impl Moves {
         &mut self,
         workload: &Workload,
         broker: BrokerId,
-        allowed: Rate,
+        granted: impl Fn(Gate) -> Rate,
         headroom: &Headroom,
         reason: Reason,
     ) -> Pacing {
@@ -172,12 +171,17 @@ impl Moves {
         let mut gates = traffic.destinations.keys().chain([&broker]);
         let steady = reason != Reason::Starting && !gates.any(|to| self.stations[to].is_ramping());
         let station = self.stations.get_mut(&broker).expect("observed at this tick");
-        let delivered = station.delivered(SMOOTHED);
+        let (allowed, delivered) =
+            (Gate::ALL.map(&granted).into_iter().sum::<Rate>(), station.delivered(SMOOTHED));
+        let inbound = Throughput {
+            allowed: allowed.saturating_sub(granted(Gate::Leader)),
+            delivered: delivered.saturating_sub(station.sent(SMOOTHED)),
+        };
         let usage = Usage { copying, allowed, delivered, burn: headroom.burn, steady };
         station.window.adjust(workload.now, &usage);
         let window = station.window.size;
         let floor = Gate::ALL.into_iter().map(|gate| traffic.floor(gate)).max().unwrap_or_default();
-        Pacing { copying, parked, window, allowed, delivered, floor, remaining, reason }
+        Pacing { copying, parked, window, allowed, delivered, inbound, floor, remaining, reason }
     }
 
     fn note_rooms(&mut self, pacing: &BTreeMap<BrokerId, Pacing>, bounds: &Bounds) {

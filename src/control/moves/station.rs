@@ -94,6 +94,10 @@ impl Station {
         self.shapers[&Gate::Follower].delivered(over)
     }
 
+    pub fn sent(&self, over: Duration) -> Rate {
+        self.shapers[&Gate::Leader].delivered(over)
+    }
+
     /// The rate that the follower gate holds incoming copies to, if it does.
     pub fn pressing(&self) -> Option<Rate> {
         self.shapers[&Gate::Follower].pressing()

@@ -58,6 +58,9 @@ fn a_move_is_governed_with_exactly_the_printed_acls() {
     wait_until("the probe has written", || {
         kafka.end_offsets("ops.probe").iter().any(|&end| end > 0)
     });
+    wait_until("the move is on record", || {
+        flyball(&["report", "--list"]).succeed().contains("ended")
+    });
 
     let status = flyball(&["status"]).succeed();
     granted.stop();

@@ -27,9 +27,15 @@ pub struct Instance<'a> {
 impl<'a> Instance<'a> {
     /// Returns once it governs the moves and every flow.
     pub fn start(binary: &'a str, scene: &'a Scene) -> Self {
+        Self::start_with(binary, scene, &[])
+    }
+
+    /// The same, with these variables in its environment.
+    pub fn start_with(binary: &'a str, scene: &'a Scene, variables: &[(&str, &str)]) -> Self {
         let log = NamedTempFile::new().unwrap();
         let child = command(binary, scene, &["run", "--latency", "5s", "--listen", "127.0.0.1:0"])
             .args(["--connect-url", &scene.connect_url])
+            .envs(variables.iter().copied())
             .stderr(log.reopen().unwrap())
             .spawn();
         let instance = Self { binary, scene, child: child.unwrap(), log };
@@ -60,11 +66,15 @@ impl<'a> Instance<'a> {
         instance["ready"] == true && duties.all(|duty| duty["role"] == "active")
     }
 
-    pub fn status(&self) -> Value {
-        let address = wait_for(PATIENCE, "flyball listens", || {
+    /// `HOST:PORT` of its endpoints.
+    pub fn address(&self) -> String {
+        wait_for(PATIENCE, "flyball listens", || {
             Some(self.log().split_once("serving http://")?.1.split_once('/')?.0.to_owned())
-        });
-        let mut stream = TcpStream::connect(address).expect("flyball is running");
+        })
+    }
+
+    pub fn status(&self) -> Value {
+        let mut stream = TcpStream::connect(self.address()).expect("flyball is running");
         stream.write_all(b"GET /status HTTP/1.0\r\n\r\n").unwrap();
         let reply = io::read_to_string(stream).unwrap();
         serde_json::from_str(reply.split_once("\r\n\r\n").expect("flyball answers").1).unwrap()
