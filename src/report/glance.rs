@@ -71,12 +71,9 @@ fn safe(status: &Status) -> Answer {
 }
 
 fn moving(status: &Status) -> Answer {
-    let behind = status.flows.iter().filter(|(_, flow)| flow.is_busy()).collect_vec();
-    let mirrors = (!behind.is_empty()).then(|| {
-        let at_risk = behind.iter().filter(|(_, flow)| flow.rpo_at_risk()).count();
-        let (behind, all) = (behind.len(), count(status.flows.len(), "flow"));
-        format!("{behind} of {all} not caught up, {at_risk} with the RPO at risk")
-    });
+    let flows = || status.flows.values();
+    let mirrors = Some(flows().filter(|flow| flow.is_busy()).count()).filter(|&behind| behind > 0);
+    let mirrors = mirrors.map(|n| format!("{n} of {} not caught up", count(flows().len(), "flow")));
     let rate = status.throughput().delivered;
     let answer = if let Some(plan) = &status.plan {
         let bytes = format!("{} of {} at {rate}", plan.copied, plan.copied + plan.remaining);
@@ -88,10 +85,15 @@ fn moving(status: &Status) -> Answer {
             .with([left, "in a reassignment that another tool submitted".into()])
             .with(parked.map(|parked| format!("{parked} of them parked")))
     } else {
-        Answer::new(Tone::Plain, if behind.is_empty() { "Nothing" } else { "Mirror backlog" })
+        Answer::new(Tone::Plain, if mirrors.is_none() { "Nothing" } else { "Mirror backlog" })
     };
-    let at_risk = status.flows.values().any(|flow| flow.rpo_at_risk());
-    Answer { tone: if at_risk { Tone::Alarm } else { answer.tone }, ..answer.with(mirrors) }
+    let answer = answer.with(mirrors);
+    match flows().filter(|flow| flow.rpo_at_risk()).count() {
+        0 => answer,
+        at_risk => Answer::new(Tone::Alarm, format!("RPO at risk in {}", count(at_risk, "flow")))
+            .with([answer.headline])
+            .with(answer.details),
+    }
 }
 
 fn ends(status: &Status) -> Answer {
@@ -171,10 +173,13 @@ mod tests {
     #[test]
     fn the_answers_speak_of_a_plan_or_else_of_other_moves_or_else_of_mirrors() {
         let mut status = example::status(Reason::Capped);
+        assert_eq!(headlines(&status)[1], "alarm: RPO at risk in 1 flow");
+        let flow = status.flows.get_mut("A->B").unwrap();
+        (flow.rpo_seconds, flow.concerns) = (100.0, Vec::new());
         let paused = "notice: paused by an operator: `flyball resume` goes on";
         assert_eq!(
             headlines(&status),
-            ["good: Yes", "alarm: drain broker 2", "alarm: In about 1m 20s", paused]
+            ["good: Yes", "plain: drain broker 2", "alarm: In about 1m 20s", paused]
         );
         status.plan = None;
         assert_eq!(
@@ -183,7 +188,7 @@ mod tests {
         );
         status.moves.clear();
         let held = "notice: held back for live traffic";
-        assert_eq!(headlines(&status)[1..], ["alarm: Mirror backlog", "plain: In about 40s", held]);
+        assert_eq!(headlines(&status)[1..], ["plain: Mirror backlog", "plain: In about 40s", held]);
         status.flows.clear();
         assert_eq!(headlines(&status)[1..3], ["plain: Nothing", "plain: Nothing to wait for"]);
     }

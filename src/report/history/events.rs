@@ -18,7 +18,7 @@ const LULL: Duration = Duration::from_secs(3);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Events {
     pub events: Vec<Event>,
-    /// How many of the oldest there was no room for.
+    /// How many there was no room for. Alerts go first, and then the oldest.
     pub dropped: u32,
 }
 
@@ -68,7 +68,9 @@ impl Events {
         let closest =
             repeats.min_by_key(|&(a, b)| elapsed(self.events[a].from, self.events[b].until));
         let Some((earlier, later)) = closest else {
-            self.dropped = self.dropped.saturating_add(self.events.remove(0).times);
+            let alert = self.events.iter().position(|event| event.reason.kind == "alert");
+            self.dropped =
+                self.dropped.saturating_add(self.events.remove(alert.unwrap_or(0)).times);
             return;
         };
         let (later, earlier) = (self.events.remove(later), &mut self.events[earlier]);
@@ -115,8 +117,13 @@ mod tests {
         assert_eq!((log.events.len(), &*log.events[0].reason.text), (MOST_EVENTS, "rare"));
         assert_eq!((log.events.iter().map(|it| it.times).sum::<u32>(), log.dropped), (1001, 0));
 
+        for n in 0..1000 {
+            log.note(Timestamp::MAX, &Why::new("alert", n), None);
+        }
+        assert_eq!(log.events[0].reason.text, "rare");
+
         (0..1000).for_each(|n| note(&mut log, 20_000, &format!("{n}{}", "é".repeat(999)), 2));
-        assert_eq!((log.events.len(), log.dropped), (MOST_EVENTS, 2001 - MOST_EVENTS as u32));
+        assert_eq!((log.events.len(), log.dropped), (MOST_EVENTS, 3001 - MOST_EVENTS as u32));
         assert!(log.events.iter().all(|event| event.reason.text.len() <= LONGEST_TEXT));
     }
 }

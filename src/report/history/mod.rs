@@ -15,7 +15,7 @@ use super::{BrokerStatus, FlowStatus, Status, Why, tone::Tone};
 use crate::model::{FlowId, Throughput};
 
 /// A cluster in trouble can raise an alert for each broker.
-const ALERTS_NOTED: usize = 5;
+const ALERTS_NOTED: usize = 3;
 
 /// What a pair of charts shows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

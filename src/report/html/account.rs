@@ -57,7 +57,7 @@ fn sections(account: &Account, record: &Chronicle) -> Markup {
         (timeline::events(timeline, usize::MAX, "%F %T"))
         p.note {
             "Between these, the rate was steered by live latency, as the charts show."
-            @if timeline.log.dropped > 0 { " The record had no room for the first " (timeline.log.dropped) "." }
+            @if timeline.log.dropped > 0 { " The record had no room for " (timeline.log.dropped) " more." }
         }
         h2 { "Latency budget" }
         @if !record.budgets.is_empty() {
@@ -88,7 +88,7 @@ fn sections(account: &Account, record: &Chronicle) -> Markup {
 
 fn duration(account: &Account) -> Answer {
     let (tone, until) = match account.outcome {
-        Outcome::Running => (Tone::Plain, "running when last recorded, at".into()),
+        Outcome::Running => (Tone::Plain, "running as of".into()),
         Outcome::Ended => (Tone::Plain, "ended at".into()),
         Outcome::Done => (Tone::Good, "done at".into()),
         outcome @ Outcome::Cancelled => (Tone::Notice, format!("{outcome} at")),
