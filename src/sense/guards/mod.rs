@@ -83,8 +83,9 @@ impl GuardSensor {
     pub fn after(self, earlier: &Self) -> Self {
         self.posts.send_modify(|posts| {
             for (id, was) in earlier.latest() {
-                let same = posts.guards.get_mut(&id).filter(|now| now.guard == was.guard);
-                same.into_iter().for_each(|now| now.readings = was.readings.clone());
+                if let Some(same) = posts.guards.get_mut(&id).filter(|now| now.guard == was.guard) {
+                    *same = was;
+                }
             }
         });
         self

@@ -153,6 +153,9 @@ async fn a_replaced_token_is_taken_up_and_a_refusal_shows_no_secret() {
     std::fs::write(&file, "hunter3\n").unwrap();
     until(&sensor, |posts| posts.troubles.is_empty()).await;
     assert_eq!(sensor.latest()["g"].readings[&BrokerId(1)].value, 5.0);
+
+    let reloaded = GuardSensor::start(&config, &"east".into(), hosts).after(&sensor);
+    assert_eq!(reloaded.latest()["g"].readings[&BrokerId(1)].value, 5.0);
 }
 
 #[tokio::test]
