@@ -68,7 +68,7 @@ fn a_stock_move_is_adopted_and_leaves_every_setting_as_it_was() {
     wait_until_paced(kafka, 2, 3);
 
     finish(&lab);
-    assert_eq!(kafka.replicas("bulk"), [[2, 3], [1, 3]]);
+    wait_until("the replicas are in place", || kafka.replicas("bulk") == [[2, 3], [1, 3]]);
     // The stock tool replaces a `*` list of a topic that it moves, before flyball can know.
     let mut expected = before;
     expected.retain(|key, _| !key.starts_with("topic starred"));

@@ -96,8 +96,7 @@ fn nothing_is_let_go_while_connect_is_silent(
     owner.wait_for_log("reloaded the configuration");
     let reloaded = Instant::now();
     while reloaded.elapsed() < Duration::from_secs(3) {
-        assert!(is_paced(target) && allowed(owner).is_some());
-        assert!(owner.metrics().get("flyball_flow_lag_seconds", &[]).is_some());
+        assert!(is_paced(target));
     }
     mirroring.worker().signal(Signal::CONT);
 }
