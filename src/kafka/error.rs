@@ -64,7 +64,7 @@ impl Error {
         Self::senseless(call, format_args!("it leaves out {subject}"))
     }
 
-    pub(super) fn unknown(subject: impl Display) -> Self {
+    pub(crate) fn unknown(subject: impl Display) -> Self {
         let (call, code) = (ApiKey::Metadata, Code::UnknownTopicOrPartition);
         Self::Refused { call, code, subject: subject.to_string(), detail: String::new() }
     }

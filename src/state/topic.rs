@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Error;
 use crate::{
-    kafka::{Client, Replicas},
+    kafka::{self, Client, Replicas},
     model::Topic,
 };
 
@@ -38,8 +38,11 @@ async fn create(client: &Client, topic: &Topic, brokers: usize) -> Result<(), Er
     let replicas = Replicas::Anywhere { partitions: 1, factor: Some(factor) };
     let configs = topic_configs(factor);
     let configs = Vec::from_iter(configs.iter().map(|(key, value)| (*key, value.as_str())));
-    client.create_topic(topic, &replicas, &configs).await?;
-    Ok(())
+    if client.create_topic(topic, &replicas, &configs).await? {
+        return Ok(());
+    }
+    // Someone else has just made it, or ZooKeeper has yet to finish deleting it. Look again.
+    Err(kafka::Error::unknown(format_args!("topic {topic}")).into())
 }
 
 pub fn topic_configs(factor: i16) -> Vec<(&'static str, String)> {
