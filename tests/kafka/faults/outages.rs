@@ -20,7 +20,9 @@ fn moves_outlive_the_controller_both_of_their_ends_a_rolling_restart_and_a_cut_n
     };
 
     kafka.kill_controller();
-    wait_for_alert(&flyball, "cannot read the reassignments");
+    // With ZooKeeper a broker is the controller. It still knows the moves, but no topic's settings.
+    let lost = if kafka.has_zookeeper() { "cannot read" } else { "cannot read the reassignments" };
+    wait_for_alert(&flyball, lost);
     kafka.restart_controller();
     is_whole_again();
 

@@ -9,7 +9,7 @@ const PROBE: &str = "__flyball_probe";
 fn other_tools_and_people_interfere() {
     let spec = ClusterSpec::brokers(2)
         .link(Link::Mbit(200))
-        .setting("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")
+        .with_authorizer()
         .setting("allow.everyone.if.no.acl.found", true);
     let lab = with_bulk(spec, &[[1]; 3]);
     let flyball = owner(&lab, &[]);
@@ -26,13 +26,15 @@ fn other_tools_and_people_interfere() {
 fn a_plans_move_that_is_cancelled_at_once_stays_cancelled(lab: &Lab) {
     let kafka = lab.cluster();
     let plan = start_plan(lab, &Plan::new().with("bulk", 0, &[2]));
+    // The probe's partitions move too.
+    let is_moving = || kafka.reassignments().iter().any(|it| it.topic == "bulk");
     let deadline = Instant::now() + PATIENCE;
-    while kafka.reassignments().is_empty() {
+    while !is_moving() {
         assert!(Instant::now() < deadline, "the move was never submitted");
     }
     kafka.cancel_reassignment("bulk", 0);
     wait_until("the plan gives up", || {
-        assert_eq!(kafka.reassignments(), [], "the move is back");
+        assert!(!is_moving(), "the move is back");
         !plan.is_running()
     });
     assert!(plan.log().contains("someone else cancelled"), "{}", plan.log());

@@ -129,14 +129,19 @@ impl Cluster {
         self.launcher.install(&self.launcher.broker(id));
     }
 
-    /// Kills the controller of a cluster of several brokers with SIGKILL.
+    pub fn has_zookeeper(&self) -> bool {
+        self.launcher.spec.zookeeper
+    }
+
+    /// Kills the controller of a cluster of several brokers, or its ZooKeeper, with SIGKILL.
     pub fn kill_controller(&self) {
         self.controller.lock().unwrap().take().expect("a separate controller runs").kill();
     }
 
     pub fn restart_controller(&self) {
-        let controller = self.launcher.launch(&self.launcher.controller(), Host::Client);
-        controller.wait_for_log(&self.launcher.greeting(self.launcher.controller().id));
+        let controller = self.launcher.launch_controller();
+        let greeting = self.launcher.greeting(self.launcher.controller().id);
+        controller.wait_for_log(if self.has_zookeeper() { "Snapshot loaded" } else { &greeting });
         *self.controller.lock().unwrap() = Some(controller);
     }
 
@@ -223,13 +228,18 @@ impl Launcher {
     }
 
     fn add_controller(&self) -> Process {
+        self.install(&self.controller());
+        self.launch_controller()
+    }
+
+    fn launch_controller(&self) -> Process {
         let node = self.controller();
         if !self.spec.zookeeper {
-            self.install(&node);
             return self.launch(&node, Host::Client);
         }
         let mut java = self.java.command(&self.sandbox, Host::Client);
         java.args([&log_level(None, "warn"), "-Dzookeeper.admin.enableServer=false"]);
+        java.arg(log_level(Some("org.apache.zookeeper.server.ZKDatabase"), "info"));
         java.arg("org.apache.zookeeper.server.ZooKeeperServerMain");
         java.args([node.quorum_port().to_string(), node.log_dir(0)]);
         Process::spawn(&self.sandbox, "ZooKeeper", &mut java, Stdio::null()).quiet()
@@ -239,14 +249,15 @@ impl Launcher {
         let node = self.broker(id);
         network::add_host(&self.sandbox, &node.name(), node.address);
         network::shape(&self.sandbox, &node.name(), self.spec.link);
-        if !self.spec.zookeeper {
-            self.install(&node);
-        }
+        self.install(&node);
         Broker { process: self.launch_broker(id), link: self.spec.link, wire: Vec::new() }
     }
 
     /// Leaves what `kafka-storage format` would, without the cost of its JVM.
     fn install(&self, node: &Node) {
+        if self.spec.zookeeper {
+            return;
+        }
         let log_dir = |index| self.sandbox.shared(node.log_dir(index));
         (0..self.spec.log_dirs).for_each(|index| fs::create_dir_all(log_dir(index)).unwrap());
         if node.id == self.controller().id {

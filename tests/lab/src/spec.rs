@@ -122,11 +122,16 @@ impl ClusterSpec {
 
     /// Enforces ACLs, except on the plaintext listener that the brokers and the referee use.
     pub fn with_acls(self) -> Self {
+        self.with_authorizer().setting("super.users", "User:ANONYMOUS")
+    }
+
+    /// Enforces ACLs on everyone.
+    pub fn with_authorizer(self) -> Self {
         let class = match self.zookeeper {
             true => "kafka.security.authorizer.AclAuthorizer",
             false => "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         };
-        self.setting("authorizer.class.name", class).setting("super.users", "User:ANONYMOUS")
+        self.setting("authorizer.class.name", class)
     }
 
     /// An option for the brokers' JVMs, such as an agent.
