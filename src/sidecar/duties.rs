@@ -141,3 +141,42 @@ impl Duties {
         join_all(offices.map(|office| office.close(running))).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::Preference;
+
+    fn login(user: &str, port: u16) -> Endpoint {
+        let jaas = format!("M required username={user} password=p;");
+        let client = [
+            ("security.protocol", "SASL_PLAINTEXT"),
+            ("sasl.mechanism", "PLAIN"),
+            ("sasl.jaas.config", &jaas),
+        ];
+        let client = client.map(|(key, value)| (key.into(), value.into())).into();
+        Endpoint::from_properties(&client, Some(&format!("127.0.0.1:{port}"))).unwrap()
+    }
+
+    /// It never yields, so no link gets to connect.
+    #[tokio::test]
+    async fn a_link_changes_its_login_only_when_nothing_names_that_any_more() {
+        let candidate = Candidate { name: "test".into(), preference: Preference::Fallback };
+        let mut duties = Duties::new(Arc::default(), candidate, Arc::default());
+        let [ada, bob, cy] = ["ada", "bob", "cy"].map(|user| login(user, 1));
+        let elsewhere = login("ada", 2);
+        for (named, linked) in [
+            (vec![(&ada, true)], vec![&ada]),
+            (vec![(&bob, true)], vec![&bob]),
+            (vec![(&bob, true), (&cy, true)], vec![&bob, &cy]),
+            (vec![(&cy, true), (&ada, true)], vec![&ada, &cy]),
+            (vec![(&bob, false), (&elsewhere, true)], vec![&ada, &cy, &bob, &elsewhere]),
+        ] {
+            duties.renew_links(&named);
+            named
+                .iter()
+                .for_each(|&(endpoint, keeps_state)| _ = duties.link(endpoint, keeps_state));
+            assert_eq!(duties.links.iter().map(|link| &link.endpoint).collect_vec(), linked);
+        }
+    }
+}
