@@ -36,10 +36,12 @@ fn guarded_connectors_are_governed_split_and_cleared_away() {
     target.set_quota(&[USER], PRODUCE, 1e9);
     let before = throttles(&lab);
 
-    let mut mirroring = guarded_worker(&lab);
+    let (mut mirroring, client) = guarded_worker(&lab);
     let run = |cluster| command(&lab, "run", SETTINGS).on(cluster).listening();
     let flyball = run(source).args(mirroring.flags()).args(["--max-rate", "4MB/s"]).start();
     mirroring.start();
+    // Until now, flyball has had a certificate that the worker does not trust.
+    lab.write("client.pem", client.pem());
     Flow(&flyball, "main").wait_for("critical_lag_seconds", |age| age == 0.0);
 
     a_mirror_is_served_before_a_move(&flyball, source);
@@ -60,14 +62,14 @@ fn guarded_connectors_are_governed_split_and_cleared_away() {
     assert!(!(flyball.log() + &heir.log()).contains(PASSWORD));
 }
 
-fn guarded_worker(lab: &Lab) -> Mirroring<'_> {
+fn guarded_worker(lab: &Lab) -> (Mirroring<'_>, Identity) {
     let authority = Identity::authority("lab");
     let [worker, client] = ["worker", "client"].map(|name| authority.issue(name, "127.0.0.1"));
     lab.write("ca.pem", authority.certificate());
-    lab.write("client.pem", client.pem());
+    lab.write("client.pem", Identity::authority("other").issue("client", "127.0.0.1").pem());
     let mut mirroring = lab.mirroring(Mode::Distributed, &[("topics", "orders,events")]);
     mirroring.guard("ada", PASSWORD, [worker, authority].map(|it| it.pkcs12(PASSWORD)));
-    mirroring
+    (mirroring, client)
 }
 
 /// Both read from broker 1, which may carry 4 MB/s.
