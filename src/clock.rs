@@ -6,6 +6,10 @@ use crate::units::{Moment, Reading};
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
+pub fn start() -> Instant {
+    *START
+}
+
 pub fn now() -> Moment {
     Moment(START.elapsed())
 }

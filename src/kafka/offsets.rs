@@ -16,7 +16,7 @@ use super::{
 };
 use crate::model::{BrokerId, Partition, Topology};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Position {
     Earliest,
     /// The high watermark.

@@ -158,7 +158,7 @@ pub struct Offsets {
 impl ClusterObservation {
     /// The leader's replica, as of its broker's last survey.
     pub fn leader_replica(&self, partition: &Partition) -> Option<&Replica> {
-        let leader = self.layout.value.topology.placement(partition)?.leader?;
+        let leader = self.layout.value.topology.leader(partition)?;
         self.surveys.get(&leader)?.value.replicas.get(partition)
     }
 

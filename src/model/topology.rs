@@ -41,6 +41,10 @@ impl Topology {
         self.topics.get(&partition.topic)?.get(usize::try_from(partition.index).ok()?)
     }
 
+    pub fn leader(&self, partition: &Partition) -> Option<BrokerId> {
+        self.placement(partition)?.leader
+    }
+
     pub fn rack(&self, broker: BrokerId) -> Option<&str> {
         self.brokers.get(&broker)?.rack.as_deref()
     }

@@ -103,7 +103,7 @@ impl Reader {
         self.asked.extend(due.iter().map(|id| (id.clone(), Some(clock::now()))));
 
         let commits = found(self.client.committed_offsets(&due).await);
-        let leader = |partition: &Partition| focus.topology.placement(partition)?.leader;
+        let leader = |partition: &Partition| focus.topology.leader(partition);
         let read = commits.values().flat_map(BTreeMap::keys).unique();
         let read = read.filter(|p| leader(p).is_some() && !focus.ignored.contains(&p.topic));
         let read = read.cloned().collect_vec();

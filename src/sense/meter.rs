@@ -89,7 +89,7 @@ impl Meter {
     pub fn progress(&mut self, read: &Survey, layout: &Layout) -> Progress {
         // What was copied before the first reading was not copied in flyball's time.
         let first = self.last.is_none();
-        let leader = |partition: &Partition| layout.topology.placement(partition)?.leader;
+        let leader = |partition: &Partition| layout.topology.leader(partition);
         let adding: BTreeMap<_, _> = (layout.reassignments.iter())
             .filter(|(_, moving)| moving.adding.contains(&self.broker))
             .filter_map(|(partition, _)| Some((partition.clone(), leader(partition)?)))

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::future::OptionFuture;
 use tokio::{
     sync::{Notify, OnceCell, watch},
     time::sleep,
@@ -12,6 +13,7 @@ use crate::{
     access::{self, Role},
     config::Config,
     kafka::{Client, Endpoint, Security},
+    sense::mirror::Census,
     state::Store,
 };
 
@@ -31,6 +33,7 @@ pub struct Link {
 #[derive(Clone, Debug)]
 pub struct Reached {
     pub client: Client,
+    pub census: Census,
     pub store: Option<Store>,
 }
 
@@ -80,11 +83,10 @@ async fn reach(
 ) -> Result<Reached, String> {
     let client = Client::connect(endpoint.clone()).await.map_err(|error| error.to_string())?;
     audited.get_or_init(|| audit(&client, endpoint, keeps_state, config)).await;
-    if !keeps_state {
-        return Ok(Reached { client, store: None });
-    }
-    let store = Store::open(client.clone(), config.state_topic.clone(), !config.dry_run).await;
-    Ok(Reached { client, store: Some(store.map_err(|error| error.to_string())?) })
+    let open = || Store::open(client.clone(), config.state_topic.clone(), !config.dry_run);
+    let store = OptionFuture::from(keeps_state.then(open)).await;
+    let store = store.transpose().map_err(|error| error.to_string())?;
+    Ok(Reached { census: Census::start(client.clone()), client, store })
 }
 
 async fn audit(client: &Client, endpoint: &Endpoint, keeps_state: bool, config: &Config) {

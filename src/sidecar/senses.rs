@@ -57,9 +57,9 @@ impl Senses {
             let kept = earlier.remove(&id).filter(|it| it.definition.is_measured_like(&definition));
             let sensor = kept.unwrap_or_else(|| {
                 let (publish, latest) = watch::channel(None);
-                let audit = access::warn_of_unreadable(source.client.clone(), definition.clone());
-                let clients = (source.client, target.client);
-                let watch = watch_flow(found, discovered.clone(), clients, publish);
+                let audit = access::warn_of_unreadable(source.client, definition.clone());
+                let clusters = (source.census, target.census);
+                let watch = watch_flow(found, discovered.clone(), clusters, publish);
                 let task = tokio::spawn(async { _ = tokio::join!(audit, watch) });
                 FlowSensor { definition, latest, _task: AbortOnDropHandle::new(task) }
             });

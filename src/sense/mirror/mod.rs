@@ -5,6 +5,7 @@
 //! source's end offsets, so no two clocks have to agree.
 
 mod arrivals;
+mod census;
 mod connect;
 mod discovery;
 mod flows;
@@ -19,16 +20,17 @@ mod worker;
 use std::{sync::Arc, time::Duration};
 
 pub use arrivals::Arrivals;
+pub use census::Census;
 pub use connect::{Connect, json};
 pub use discovery::{Discovery, DiscoveryError};
 pub use flows::{Flows, Found};
 use tokio::{
     sync::watch,
-    time::{MissedTickBehavior, interval},
+    time::{MissedTickBehavior, interval_at},
 };
 
 use self::{follow::Follower, poll::Poller, tasks::TaskLog};
-use crate::{config::Runtime, kafka::Client, model::FlowObservation};
+use crate::{clock, config::Runtime, model::FlowObservation};
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// How often to read again what changes without a sign: files, and the partitions of tasks.
@@ -39,12 +41,14 @@ const REREAD: Duration = Duration::from_secs(10);
 pub async fn watch_flow(
     mut found: Found,
     flows: watch::Receiver<Flows>,
-    (source, target): (Client, Client),
+    (source, target): (Census, Census),
     observations: watch::Sender<Option<FlowObservation>>,
 ) {
+    let mut poller = Poller::new(source.clone(), target.clone());
     let definition = found.definition.clone();
     let syncs_home = if definition.naming.syncs_at_target { &target } else { &source };
-    let syncs = Follower::start(syncs_home, &definition.naming.syncs, follow::Syncs::default());
+    let syncs = syncs_home.syncs(&definition.naming.syncs);
+    let (source, target) = (source.client, target.client);
     let task_logs = match &definition.runtime {
         Runtime::Connect => None,
         Runtime::Dedicated { configs, statuses } => Some([configs, statuses].map(|topic| {
@@ -52,10 +56,10 @@ pub async fn watch_flow(
         })),
     };
     let mut scraper = scrape::Scraper::default();
-    let mut poller = Poller::new(source.clone(), target.clone());
     let mut progress = None;
-    let mut ticks = interval(PERIOD);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    // All flows poll at the same instants, and so share their requests.
+    let mut ticks = interval_at(clock::start().into(), PERIOD);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     loop {
         ticks.tick().await;
         found = flows.borrow().found.get(&definition.flow.id).cloned().unwrap_or(found);

@@ -6,13 +6,14 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
 use tokio::try_join;
 
 use super::{
     Found,
+    census::{Answer, Census, Ends},
     follow::Syncs,
     ledger::{Errand, Ledger, TopicLimits},
     tasks::Task,
@@ -21,7 +22,7 @@ use super::{
 use crate::{
     clock,
     config::Definition,
-    kafka::{Client, Position, Result},
+    kafka::{Position, Result},
     model::{FlowProgress, Partition, Route, Shore, Topic, Topology},
     units::{Bytes, Moment, Reading},
 };
@@ -49,14 +50,14 @@ pub struct Poller {
 }
 
 struct Side {
-    client: Client,
+    census: Census,
     topology: Topology,
     shore: Shore,
 }
 
 impl Poller {
-    pub fn new(source: Client, target: Client) -> Self {
-        let side = |client| Side { client, topology: Topology::default(), shore: Shore::default() };
+    pub fn new(source: Census, target: Census) -> Self {
+        let side = |census| Side { census, topology: Topology::default(), shore: Shore::default() };
         Self {
             source: side(source),
             target: side(target),
@@ -125,8 +126,8 @@ impl Poller {
         try_join!(self.source.chart(&local), self.target.chart(&remote))?;
         let (source_topics, target_topics) = (self.source.topics(), self.target.topics());
         let (limits, codecs) = tokio::join!(
-            self.source.client.topic_configs(&source_topics, &TopicLimits::KEYS),
-            self.target.client.topic_configs(&target_topics, &["compression.type"]),
+            self.source.census.client.topic_configs(&source_topics, &TopicLimits::KEYS),
+            self.target.census.client.topic_configs(&target_topics, &["compression.type"]),
         );
         let limits = limits.complete()?.into_iter();
         self.ledger.limits =
@@ -149,7 +150,7 @@ impl Poller {
     /// start under a quota.
     async fn assignments(&self, found: &Found) -> Result<Vec<(u32, Partition)>> {
         if found.tasks.is_empty() {
-            let topology = self.source.client.topology().await?;
+            let topology = self.source.census.client.topology().await?;
             let all = topology.partitions().map(|(partition, _)| partition);
             let mirrored = all.filter(|it| found.definition.naming.would_mirror(it.topic.as_str()));
             return Ok((0..found.definition.flow.tasks_max.max(1)).cycle().zip(mirrored).collect());
@@ -171,20 +172,20 @@ impl Poller {
         let remote = remote.filter(|it| self.target.topology.placement(it).is_some()).collect_vec();
         let end =
             if definition.read_committed { Position::LatestCommitted } else { Position::Latest };
-        let (sources, targets) =
-            try_join!(self.source.logs(&local, end), self.target.logs(&remote, Position::Latest))?;
-        let starts = self.source.offsets(&local, Position::Earliest).await?;
+        let (sources, targets) = try_join!(
+            self.source.logs(local, Ends { start: true, end }),
+            self.target.logs(remote, Ends { start: false, end: Position::Latest }),
+        )?;
         let marks = self.lanes.iter().map(|(local, (task, remote))| {
             let (source, target) = (sources[local], targets.get(remote).copied());
             let placement = self.target.topology.placement(remote).into_iter();
             let to = placement.flat_map(|it| it.leader.into_iter().chain(it.in_sync_followers()));
             let route = Route { task: *task, from: source.leader, to: to.collect() };
-            let start = starts[local].min(source.end);
-            let first = if definition.starts_at_end { source.end } else { start };
+            let first = if definition.starts_at_end { source.end } else { source.start };
             (
                 local.clone(),
                 route,
-                Mark { at, start, first, source, target, sync: syncs.get(local).copied() },
+                Mark { at, first, source, target, sync: syncs.get(local).copied() },
             )
         });
         Ok(marks.collect())
@@ -193,7 +194,8 @@ impl Poller {
     /// Thousands of partitions can fall idle behind a marker at once, so one request asks for all.
     async fn pass_markers(&mut self) {
         let asked = self.ledger.tails().into_iter();
-        let asked = asked.map(|(leader, tails)| self.source.client.markers_at(leader, tails));
+        let asked =
+            asked.map(|(leader, tails)| self.source.census.client.markers_at(leader, tails));
         for (partition, markers) in join_all(asked.collect_vec()).await.into_iter().flatten() {
             self.ledger.note_empty(&partition, markers);
         }
@@ -219,7 +221,8 @@ impl Poller {
 
 impl Side {
     async fn chart(&mut self, topics: &[Topic]) -> Result<()> {
-        let (topology, quotas) = try_join!(self.client.topology_of(topics), self.client.quotas())?;
+        let (topology, quotas) =
+            try_join!(self.census.client.topology_of(topics), self.census.client.quotas())?;
         (self.topology, self.shore.quotas) = (topology, Arc::new(quotas));
         Ok(())
     }
@@ -228,36 +231,14 @@ impl Side {
         self.topology.topics.keys().cloned().collect()
     }
 
-    async fn offsets(
-        &self,
-        partitions: &[Partition],
-        at: Position,
-    ) -> Result<BTreeMap<Partition, i64>> {
-        self.client.offsets(&self.topology, partitions, at).await.complete()
-    }
-
     async fn logs(
         &mut self,
-        partitions: &[Partition],
-        end: Position,
+        partitions: Vec<Partition>,
+        ends: Ends,
     ) -> Result<BTreeMap<Partition, Log>> {
-        let leader = |partition: &Partition| self.topology.placement(partition)?.leader;
-        let led =
-            partitions.iter().filter_map(|it| Some((leader(it)?, it.clone()))).into_group_map();
-        let surveys =
-            led.iter().map(|(&broker, partitions)| self.client.log_dirs(broker, Some(partitions)));
-        let asked = clock::now();
-        let (ends, surveys) =
-            try_join!(self.offsets(partitions, end), try_join_all(surveys.collect_vec()))?;
-        self.shore.round_trip = clock::now().since(asked);
-        let mut logs = BTreeMap::new();
-        for ((leader, partitions), survey) in led.into_iter().zip(surveys) {
-            for partition in partitions {
-                let size =
-                    survey.replicas.get(&partition).map_or(Bytes::ZERO, |replica| replica.size);
-                logs.insert(partition.clone(), Log { leader, end: ends[&partition], size });
-            }
-        }
+        let Answer { logs, round_trip } =
+            self.census.read(self.topology.clone(), partitions, ends).await?;
+        self.shore.round_trip = round_trip;
         Ok(logs)
     }
 
@@ -266,7 +247,7 @@ impl Side {
         let mut empty = errand.offset..errand.offset;
         for _ in 0..MOST_EMPTY_BATCHES {
             let (records, next) =
-                self.client.records_at(errand.leader, &errand.partition, empty.end).await?;
+                self.census.client.records_at(errand.leader, &errand.partition, empty.end).await?;
             if let Some(first) = records.first() {
                 let read =
                     records.iter().flat_map(|record| &record.value).map(|it| it.len() as u64);

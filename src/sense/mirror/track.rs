@@ -20,7 +20,6 @@ const SUSPECT_AFTER: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy, Debug)]
 pub struct Mark {
     pub at: Moment,
-    pub start: i64,
     /// Where MM2 begins a partition that is new to it.
     pub first: i64,
     pub source: Log,
@@ -31,6 +30,7 @@ pub struct Mark {
 #[derive(Clone, Copy, Debug)]
 pub struct Log {
     pub leader: BrokerId,
+    pub start: i64,
     pub end: i64,
     pub size: Bytes,
 }
@@ -98,7 +98,8 @@ impl Track {
             changed_at: mark.at,
             arrivals: Arrivals::default(),
             peek: None,
-            old_density: mark.source.size.0 as f64 / (mark.source.end - mark.start).max(1) as f64,
+            old_density: mark.source.size.0 as f64
+                / (mark.source.end - mark.source.start).max(1) as f64,
             source_density: Density::default(),
             target_density: Density::default(),
             growth: 0.0,
@@ -110,7 +111,7 @@ impl Track {
         let last = std::mem::replace(&mut self.mark, mark);
         let before = (self.position >= 0).then_some(self.position);
         let reached = self.past_empty(mark.position(sync_spacing));
-        self.position = reached.max(mark.start);
+        self.position = reached.max(mark.source.start);
         if before != Some(self.position) || last.source.end != mark.source.end {
             self.changed_at = mark.at;
         }
@@ -123,10 +124,10 @@ impl Track {
             .target
             .map(|now| self.target_density.growth(last.target.unwrap_or(empty(now)), now));
         let from = before.unwrap_or(reached);
-        let lost = mark.start - reached.max(from);
+        let lost = mark.source.start - reached.max(from);
         let step = Step {
             arrived,
-            mirrored: self.bytes_in(from.max(mark.start)..reached),
+            mirrored: self.bytes_in(from.max(mark.source.start)..reached),
             written: written.unwrap_or_default(),
             // One missing offset may have been a transaction's marker.
             lost: if lost > 1 { lost.unsigned_abs() } else { 0 },
@@ -227,14 +228,17 @@ mod tests {
 
     /// A reading at `second` of logs with 100-byte records, after a sync of offset 10 to 0.
     fn mark(second: u64, source: Range<i64>, target_end: i64) -> Mark {
-        let log =
-            |end, records: i64| Log { leader: BrokerId(1), end, size: Bytes(records as u64 * 100) };
+        let log = |Range { start, end }| Log {
+            leader: BrokerId(1),
+            start,
+            end,
+            size: Bytes((end - start) as u64 * 100),
+        };
         Mark {
             at: Moment(Duration::from_secs(second)),
-            start: source.start,
             first: source.start,
-            source: log(source.end, source.end - source.start),
-            target: Some(log(target_end, target_end)),
+            source: log(source),
+            target: Some(log(0..target_end)),
             sync: Some(OffsetSync { upstream: 10, downstream: 0 }),
         }
     }
