@@ -1,12 +1,13 @@
 //! Measures flyball on real Kafka, judged by Kafka's Java producer.
 //!
 //! `cargo bench --bench lab -- NAME...` runs the named scenarios in that order, and no name runs
-//! them all. With `LAB_TRACE=1` each copy is also printed second by second, with flyball's log.
+//! them all. `-- peers --help` tells of the comparison with other tools. With `LAB_TRACE=1` each copy is also printed second by second, with flyball's log.
 
 mod adopt;
 mod demo;
 mod machine;
 mod mirrors;
+mod peers;
 mod plans;
 mod soak;
 mod stage;
@@ -17,6 +18,7 @@ mod window;
 
 use std::process::ExitCode;
 
+use clap::Parser;
 use itertools::Itertools;
 use lab::Mode::{Dedicated, Distributed};
 
@@ -53,7 +55,11 @@ const SCENARIOS: &[(&str, Scenario)] = &[
 fn main() -> ExitCode {
     let names = SCENARIOS.iter().map(|&(name, _)| name.to_owned()).collect_vec();
     // Cargo adds `--bench`.
-    let asked = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect_vec();
+    let asked = std::env::args().skip(1).filter(|arg| arg != "--bench").collect_vec();
+    if asked.first().is_some_and(|name| name == "peers") {
+        peers::run(&peers::Options::parse_from(asked));
+        return ExitCode::SUCCESS;
+    }
     let find = |name: &String| SCENARIOS.iter().find(|(known, _)| known == name);
     let chosen: Option<Vec<_>> =
         if asked.is_empty() { &names } else { &asked }.iter().map(find).collect();

@@ -103,6 +103,6 @@ pub fn megabytes(bytes: f64) -> f64 {
     bytes / MB as f64
 }
 
-fn tracing() -> bool {
+pub fn tracing() -> bool {
     std::env::var_os("LAB_TRACE").is_some()
 }

@@ -134,6 +134,11 @@ impl Cluster {
         );
     }
 
+    /// Cancels every move, whether or not it ends first.
+    pub fn cancel_reassignments(&self) {
+        self.referee.tell("cancelAll", json!({}));
+    }
+
     pub fn reassignments(&self) -> Vec<Reassignment> {
         self.referee.ask("reassignments", json!({}))
     }

@@ -176,10 +176,18 @@ impl Cluster {
         self.broker_ids().into_iter().for_each(|id| self.set_link(id, link));
     }
 
-    /// Delays every packet to and from a broker by `one_way`, from now on. Once for each broker.
+    /// Delays every packet to and from a broker by `one_way`, until [`Self::make_near`].
     pub fn make_distant(&self, id: BrokerId, one_way: Duration) {
         let name = self.launcher.broker(id).name();
         self.broker(id).wire.extend(network::delay(self.sandbox(), &name, one_way));
+    }
+
+    pub fn make_near(&self, id: BrokerId) {
+        let wire = std::mem::take(&mut self.broker(id).wire);
+        if !wire.is_empty() {
+            wire.iter().for_each(|program| program.kill());
+            network::remove_delay(self.sandbox(), &self.launcher.broker(id).name());
+        }
     }
 
     /// Lifts every link's limit while `work` runs.

@@ -15,18 +15,25 @@ pub struct LoadSpec {
     topic: String,
     per_second: f64,
     record_bytes: usize,
+    linger: Duration,
     timestamp_offset_ms: i64,
 }
 
 impl LoadSpec {
     /// Records of 2 kB, at random moments and to random partitions of `topic`.
     pub fn new(topic: &str, per_second: f64) -> Self {
-        Self { topic: topic.to_owned(), per_second, record_bytes: 2_000, timestamp_offset_ms: 0 }
+        let (topic, linger) = (topic.to_owned(), Duration::ZERO);
+        Self { topic, per_second, record_bytes: 2_000, linger, timestamp_offset_ms: 0 }
     }
 
     /// At least 8, which number the record.
     pub fn record_bytes(mut self, bytes: usize) -> Self {
         self.record_bytes = bytes;
+        self
+    }
+
+    pub fn linger(mut self, linger: Duration) -> Self {
+        self.linger = linger;
         self
     }
 
@@ -37,7 +44,7 @@ impl LoadSpec {
     }
 }
 
-/// An open-loop producer with `acks=all` and `linger.ms=0`. It runs until dropped.
+/// An open-loop producer with `acks=all`. It runs until dropped.
 pub struct Load {
     job: Job,
 }
@@ -54,6 +61,7 @@ impl Cluster {
             "topic": spec.topic,
             "perSecond": spec.per_second,
             "recordBytes": spec.record_bytes,
+            "lingerMs": spec.linger.as_millis(),
             "timestampOffsetMs": spec.timestamp_offset_ms,
         });
         Load { job: Job::start(&self.referee, "produce", arguments) }

@@ -76,6 +76,15 @@ pub(crate) fn delay(sandbox: &Arc<Sandbox>, name: &str, one_way: Duration) -> [P
     [hub, filter]
 }
 
+pub(crate) fn remove_delay(sandbox: &Sandbox, name: &str) {
+    let script = format!(
+        "ip link set {name} master switch
+         for part in near far br; do ip link delete {name}-$part; done
+         rm -r {FILES}/{name}-hub"
+    );
+    sandbox.shell(Host::Client, &script);
+}
+
 /// Drops what a host's plaintext listener sends to the client host, or stops doing so.
 pub(crate) fn silence(sandbox: &Sandbox, name: &str, silent: bool) {
     let action = if silent { "add" } else { "del" };

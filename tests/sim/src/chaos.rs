@@ -463,6 +463,7 @@ fn hardware(rng: &mut Rng) -> Hardware {
     let slow_disk = DiskSpec { rate: Rate::mb_per_second(30.0), cache: Bytes::mb(100) };
     Hardware {
         link_mbit: pick(rng, [200.0, 500.0, 1000.0]),
+        delay: 0.0,
         disk: (rng.usize(..8) == 0).then_some(slow_disk),
         fetcher_threads: pick(rng, [1, 1, 1, 2]),
     }

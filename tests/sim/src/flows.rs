@@ -40,7 +40,7 @@ impl FlowSensor {
             producer: identity(&mirror.tasks[0].producer_id),
             consumer: identity(&mirror.tasks[0].consumer_id),
             fetch_only: None,
-            produce_size: RequestSize { of_partition: Bytes(64 << 10), in_all: Bytes::mib(1) },
+            produce_size: RequestSize { of_partition: Bytes(16 << 10), in_all: Bytes::mib(1) },
             fetch_size: RequestSize { of_partition: Bytes::mib(1), in_all: Bytes::mib(50) },
             policy,
         };

@@ -49,8 +49,9 @@ final class Load extends Job {
     Load(String bootstrap, String topic, JsonNode args) throws InterruptedException {
         int id = args.get("job").asInt();
         // With max.block.ms=0 a full buffer fails a record, instead of holding back the next ones unseen.
-        producer = producer(bootstrap, Map.of("client.id", "load-" + topic + "-" + id, "linger.ms", 0,
-            "max.block.ms", 0, "buffer.memory", 128 << 20, "metadata.max.idle.ms", Integer.MAX_VALUE));
+        producer = producer(bootstrap, Map.of("client.id", "load-" + topic + "-" + id,
+            "linger.ms", args.get("lingerMs").asInt(), "max.block.ms", 0,
+            "buffer.memory", 128 << 20, "metadata.max.idle.ms", Integer.MAX_VALUE));
         this.topic = topic;
         partitions = awaitPartitions();
         timestampOffsetMs = args.get("timestampOffsetMs").asLong();

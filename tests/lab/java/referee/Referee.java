@@ -83,6 +83,7 @@ public final class Referee {
             case "fill" -> Load.fill(bootstrap, topic, args.get("bytes").asLong());
             case "burst" -> Load.burst(bootstrap, topic, args.get("records").asInt(), strings(args.get("settings")),
                 args.get("abort").asBoolean());
+            case "cancelAll" -> topics.cancelAll();
             case "reassign" -> topics.reassign(args.get("partitions"));
             case "alterConfig" -> configs.alter(args.get("resource"), args.get("key").asText(), args.get("value"));
             case "alterQuota" ->

@@ -20,6 +20,7 @@ import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.admin.OffsetSpec;
 import org.apache.kafka.common.Node;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.errors.NoReassignmentInProgressException;
 import org.apache.kafka.common.errors.UnknownTopicOrPartitionException;
 
 /** Topics, their replicas and their readers. */
@@ -96,6 +97,18 @@ final class Topics {
                 Optional.ofNullable(entry.get("replicas")).map(list -> new NewPartitionReassignment(ids(list))));
         }
         admin.alterPartitionReassignments(moves).all().get();
+    }
+
+    void cancelAll() throws Exception {
+        var moves = new HashMap<TopicPartition, Optional<NewPartitionReassignment>>();
+        reassignments().forEach(move -> moves.put(new TopicPartition(move.topic(), move.partition()), Optional.empty()));
+        try {
+            admin.alterPartitionReassignments(moves).all().get();
+        } catch (ExecutionException error) {
+            if (!(error.getCause() instanceof NoReassignmentInProgressException)) {
+                throw error;
+            }
+        }
     }
 
     List<Move> reassignments() throws ExecutionException, InterruptedException {

@@ -63,6 +63,10 @@ impl Cluster {
         self.logs.iter().filter_map(move |log| Some((&log.partition, Bytes(log.size_on(broker)?))))
     }
 
+    pub fn size(&self, partition: &Partition, broker: BrokerId) -> Option<Bytes> {
+        self.logs[self.log_index[partition]].size_on(broker).map(Bytes)
+    }
+
     pub fn high_watermark(&self, partition: &Partition) -> Bytes {
         Bytes(self.logs[self.log_index[partition]].high_watermark)
     }

@@ -24,6 +24,8 @@ const WRITEBACK_STALL: Seconds = 0.3;
 #[derive(Clone, Copy, Debug)]
 pub struct Hardware {
     pub link_mbit: f64,
+    /// One way, to and from anywhere.
+    pub delay: Seconds,
     /// `None` keeps logs in memory.
     pub disk: Option<DiskSpec>,
     /// `num.replica.fetchers`.
@@ -39,7 +41,7 @@ pub struct DiskSpec {
 
 impl Hardware {
     pub const fn with_link(link_mbit: f64) -> Self {
-        Self { link_mbit, disk: None, fetcher_threads: 1 }
+        Self { link_mbit, delay: 0.0, disk: None, fetcher_threads: 1 }
     }
 }
 
@@ -52,6 +54,7 @@ pub struct Broker {
     pub sluggishness: Seconds,
     /// The bytes that its adding replicas have fetched.
     pub copied: u64,
+    delay: Seconds,
     inbound: Pipe,
     outbound: Pipe,
     disk: Option<Disk>,
@@ -100,6 +103,7 @@ impl Broker {
             follower_gate: Throttle::default(),
             sluggishness: 0.0,
             copied: 0,
+            delay: hardware.delay,
             inbound: Pipe::new(link),
             outbound: Pipe::new(link),
             disk: hardware.disk.map(|spec| Disk {
@@ -108,6 +112,12 @@ impl Broker {
                 cache: spec.cache.0,
                 stalled_until: 0.0,
             }),
+        }
+    }
+
+    fn pause_until(&mut self, end: Seconds) {
+        for pipe in [&mut self.inbound, &mut self.outbound] {
+            pipe.free_at = pipe.free_at.max(end);
         }
     }
 
@@ -158,7 +168,8 @@ impl Cluster {
     /// Sends a message one socket window at a time, so that connections share a link in turns.
     pub(super) fn carry(&mut self, route: Route, bytes: u64, then: Step) {
         if bytes > SOCKET_WINDOW {
-            let through = self.occupy(route, SOCKET_WINDOW);
+            let acknowledged = self.now + 2.0 * self.delay(route);
+            let through = self.occupy(route, SOCKET_WINDOW).max(acknowledged);
             self.agenda.add(through, Event::Carry(route, bytes - SOCKET_WINDOW, then));
         } else {
             let arrival = self.arrival(route, bytes);
@@ -176,7 +187,11 @@ impl Cluster {
 
     /// When a short message that is sent now has been received.
     pub(super) fn arrival(&mut self, route: Route, bytes: u64) -> Seconds {
-        self.occupy(route, bytes) + self.handling()
+        self.occupy(route, bytes) + self.delay(route) + self.handling()
+    }
+
+    fn delay(&self, Route(from, to): Route) -> Seconds {
+        from.into_iter().chain(to).map(|broker| self.brokers[broker].delay).sum()
     }
 
     pub(super) fn handling(&mut self) -> Seconds {
@@ -194,10 +209,13 @@ impl Cluster {
         for id in self.brokers.ids() {
             if self.rng.f64() < SWEEP / TIME_BETWEEN_PAUSES {
                 let end = self.now + self.exponential(MEAN_PAUSE);
-                let Broker { inbound, outbound, .. } = &mut self.brokers[id];
-                inbound.free_at = inbound.free_at.max(end);
-                outbound.free_at = outbound.free_at.max(end);
+                self.brokers[id].pause_until(end);
             }
         }
+    }
+
+    /// Every broker pauses, as when they share a machine that does.
+    pub fn stand_still(&mut self, span: Seconds) {
+        self.brokers.0.iter_mut().for_each(|broker| broker.pause_until(self.now + span));
     }
 }

@@ -24,7 +24,11 @@ impl Latencies {
 
     /// NaN when nothing was sent, so that no assertion passes for lack of traffic.
     pub fn share_over(&self, limit: Seconds) -> f64 {
-        self.0.iter().filter(|&&took| took > limit).count() as f64 / self.0.len() as f64
+        self.count_over(limit) as f64 / self.0.len() as f64
+    }
+
+    pub fn count_over(&self, limit: Seconds) -> usize {
+        self.0.iter().filter(|&&took| took > limit).count()
     }
 }
 

@@ -10,8 +10,8 @@ use crate::Seconds;
 
 /// `buffer.memory`: a task stops reading while its producer holds this much.
 const BUFFER: u64 = 32 << 20;
-/// The size of the batches handed to the producer.
-const BATCH: u64 = 64 << 10;
+/// The size of the batches handed to the producer: its default `batch.size`.
+const BATCH: u64 = 16 << 10;
 
 pub struct Mirror {
     pub flow: FlowId,

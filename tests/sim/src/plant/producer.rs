@@ -14,8 +14,6 @@ use crate::Seconds;
 
 /// `max.request.size`.
 const MAX_REQUEST: u64 = 1 << 20;
-/// `delivery.timeout.ms`: no answer is looked for later than this.
-const DELIVERY_TIMEOUT: Seconds = 120.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ProducerId(pub(super) usize);
@@ -127,7 +125,7 @@ impl Cluster {
     pub fn latencies(&self, id: ProducerId, from: Seconds, to: Seconds) -> Latencies {
         let answers = &self.producers[id.0].answers;
         let by = |time| answers.partition_point(|answer| answer.due + answer.took < time);
-        let all = answers[by(from - 1.0)..by(to + DELIVERY_TIMEOUT)]
+        let all = answers[by(from - 1.0)..by(to + self.longest_answer + 1.0)]
             .iter()
             .copied()
             .chain(self.unanswered(id));
