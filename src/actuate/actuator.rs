@@ -120,7 +120,8 @@ impl Actuator {
                 }
             };
             if due {
-                patrol = Instant::now() + PATROL;
+                // Scopes that patrol together share one reading of the quotas.
+                patrol = clock::next_multiple_of(PATROL);
                 let troubles = match (self.claims(), &current) {
                     (Ok(claims), Some(instruction)) => self.round(claims, instruction).await,
                     (claims, _) => {

@@ -64,23 +64,25 @@ impl LagWatch {
 #[derive(Debug, Default)]
 struct Group {
     read_at: Option<Moment>,
-    tracks: BTreeMap<Partition, Track>,
+    /// In order. A map would take twice the memory, and there may be thousands of groups.
+    tracks: Vec<(Partition, Track)>,
     losing_on: BTreeSet<BrokerId>,
 }
 
 impl Group {
     fn observe(&mut self, reading: &Reading<Arc<GroupLag>>, copying: bool) {
         let elapsed = reading.at.since(self.read_at.replace(reading.at).unwrap_or(reading.at));
-        let partitions = &reading.value.partitions;
-        self.tracks.retain(|partition, _| partitions.contains_key(partition));
+        let mut known = BTreeMap::from_iter(std::mem::take(&mut self.tracks));
         self.losing_on.clear();
-        for (partition, &offsets) in partitions {
-            let track = self.tracks.entry(partition.clone()).or_insert_with(|| Track::new(offsets));
+        let tracks = reading.value.partitions.iter().map(|(partition, &offsets)| {
+            let mut track = known.remove(partition).unwrap_or_else(|| Track::new(offsets));
             track.observe(reading.at, offsets);
             if track.deserves_brake(elapsed, copying) {
                 self.losing_on.insert(offsets.leader);
             }
-        }
+            (partition.clone(), track)
+        });
+        self.tracks = tracks.collect();
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::join_all;
+use futures_util::{TryFutureExt, future::join_all};
 use itertools::Itertools;
 use tokio::{join, time::sleep};
 
@@ -135,7 +135,7 @@ impl Visit<'_> {
             each(&brokers, async |broker| configs(client, broker).await),
             client.topic_configs(&topics, &key::OF_TOPICS),
             client.fetchers(&brokers),
-            client.quotas(),
+            client.quotas().map_ok(Arc::unwrap_or_clone),
             client.outdated_brokers(),
             journal(client, self.config),
         );

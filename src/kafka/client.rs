@@ -18,6 +18,7 @@ use tokio::time::{Instant, timeout};
 use super::{
     Address, Endpoint, Error, Result,
     pool::Pool,
+    quotas::LastQuotas,
     versions::{key, only_reads},
     wire::{CLUSTER, millis, topic_name},
 };
@@ -43,6 +44,7 @@ pub struct Client {
     cluster_id: ClusterId,
     directory: Arc<Directory>,
     timeout: Duration,
+    pub(super) last_quotas: Arc<LastQuotas>,
 }
 
 struct Directory {
@@ -68,7 +70,7 @@ impl Client {
         let (_, reply) = directory.race(&metadata_request(Some(&[])), DEFAULT_TIMEOUT).await?;
         let cluster_id = cluster_id(&reply)?;
         directory.learn(&reply);
-        Ok(Self { cluster_id, directory, timeout: DEFAULT_TIMEOUT })
+        Ok(Self { cluster_id, directory, timeout: DEFAULT_TIMEOUT, last_quotas: Arc::default() })
     }
 
     pub fn cluster_id(&self) -> &ClusterId {

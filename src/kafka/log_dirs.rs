@@ -66,7 +66,7 @@ impl Client {
 fn survey(dirs: Vec<DescribeLogDirsResult>) -> Result<Survey> {
     let known = |bytes: i64| u64::try_from(bytes).ok().map(Bytes);
     let mut survey = Survey::default();
-    for (index, dir) in dirs.into_iter().filter(|dir| dir.error_code == 0).enumerate() {
+    for (index, dir) in (0..=u16::MAX).zip(dirs.into_iter().filter(|dir| dir.error_code == 0)) {
         let disk = known(dir.total_bytes).zip(known(dir.usable_bytes));
         let disk = disk.map(|(total, usable)| Disk { total, usable });
         survey.dirs.push(LogDir { path: dir.log_dir.to_string(), disk });

@@ -1,6 +1,6 @@
 //! Client quotas.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use kafka_protocol::{
     messages::{
@@ -23,12 +23,27 @@ const CLIENT_ID: &str = "client-id";
 /// Byte rates, in bytes a second.
 pub type Quotas = BTreeMap<(QuotaEntity, QuotaKind), u64>;
 
+/// The last answer, and when it was asked for.
+pub(super) type LastQuotas = tokio::sync::Mutex<Option<(Instant, Result<Arc<Quotas>>)>>;
+
 /// New values by entity. `None` deletes.
 pub(super) type QuotaChanges = BTreeMap<QuotaEntity, BTreeMap<QuotaKind, Option<u64>>>;
 
 impl Client {
     /// Every byte-rate quota that is set for a user, a client id or both.
-    pub async fn quotas(&self) -> Result<Quotas> {
+    ///
+    /// Callers that come while one request is out share the next.
+    pub async fn quotas(&self) -> Result<Arc<Quotas>> {
+        let asked = Instant::now();
+        let mut last = self.last_quotas.lock().await;
+        if let Some((_, quotas)) = last.as_ref().filter(|(sent, _)| *sent > asked) {
+            return quotas.clone();
+        }
+        let sent = Instant::now();
+        last.insert((sent, self.describe_quotas().await.map(Arc::new))).1.clone()
+    }
+
+    async fn describe_quotas(&self) -> Result<Quotas> {
         let call = ApiKey::DescribeClientQuotas;
         let reply = self.send(Route::Any, &DescribeClientQuotasRequest::default()).await?;
         Error::check(call, reply.error_code, reply.error_message.as_ref(), CLUSTER)?;

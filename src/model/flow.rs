@@ -170,7 +170,7 @@ pub struct Route {
     pub task: u32,
     pub from: BrokerId,
     /// The target's leader, then its followers. Empty until MM2 has created the topic.
-    pub to: Vec<BrokerId>,
+    pub to: Arc<[BrokerId]>,
 }
 
 /// The partitions on one route. Bytes are as the source stores them, except `written`.

@@ -94,7 +94,7 @@ pub struct Disk {
 pub struct Replica {
     pub size: Bytes,
     /// An index into [`Survey::dirs`].
-    pub dir: usize,
+    pub dir: u16,
     /// The size of its copy in another log directory of this broker, while one is being made.
     pub future: Option<Bytes>,
     /// How fast it grew lately. On a leader, that is the partition's ingest.
@@ -102,7 +102,9 @@ pub struct Replica {
     /// Whether it grew, while in sync, in the last few minutes. Never true of internal topics,
     /// flyball's own or a mirror's targets.
     pub live: bool,
-    pub written: Option<Moment>,
+    /// For how much longer its last write counts. Replicas are most of flyball's memory, so this
+    /// is no `Duration`.
+    pub written_for_seconds: f32,
 }
 
 /// One broker's part in the copies, read several times a second.
@@ -169,7 +171,7 @@ impl ClusterObservation {
     /// The log directory that holds a broker's replica.
     pub fn dir(&self, partition: &Partition, broker: BrokerId) -> Option<&str> {
         let survey = &self.surveys.get(&broker)?.value;
-        Some(&survey.dirs.get(survey.replicas.get(partition)?.dir)?.path)
+        Some(&survey.dirs.get(usize::from(survey.replicas.get(partition)?.dir))?.path)
     }
 
     /// The lanes that live writes take, each with a fetcher thread of its follower.

@@ -65,7 +65,9 @@ fn dirs(survey: &Survey, max_use_percent: u8) -> Vec<Dir<'_>> {
         path: &dir.path,
         replicas: match survey.dirs.len() {
             1 => survey.replicas.len(),
-            _ => survey.replicas.values().filter(|replica| replica.dir == index).count(),
+            _ => {
+                survey.replicas.values().filter(|replica| usize::from(replica.dir) == index).count()
+            }
         },
         room: dir.disk.map(|disk| {
             let limit = i128::from(disk.total.0) * i128::from(max_use_percent) / 100;

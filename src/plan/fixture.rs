@@ -119,7 +119,7 @@ impl Cluster {
             }
             Order::MoveToDir { partition, broker, dir } => {
                 if let Some(replica) = self.replicas.get_mut(&(*broker, partition.clone())) {
-                    let elsewhere = DIRS[replica.dir] != dir;
+                    let elsewhere = DIRS[usize::from(replica.dir)] != dir;
                     replica.future = elsewhere.then(|| replica.future.unwrap_or_default());
                 }
             }
@@ -191,7 +191,8 @@ impl Cluster {
             })
             .collect();
         let dirs = DIRS.iter().enumerate().map(|(index, &path)| {
-            let used = replicas.values().filter(|it| it.dir == index).map(|it| it.size).sum();
+            let used =
+                replicas.values().filter(|it| usize::from(it.dir) == index).map(|it| it.size).sum();
             let disk = self.disk.map(|total| Disk { total, usable: total.saturating_sub(used) });
             LogDir { path: path.into(), disk }
         });

@@ -19,7 +19,7 @@ use crate::{
 
 /// The time between readings, plus what each replica that is read adds to it.
 const WATCH: (Duration, Duration) = (Duration::from_millis(200), Duration::from_micros(200));
-const BUSY_SURVEY: (Duration, Duration) = (Duration::from_millis(900), Duration::from_millis(1));
+const BUSY_SURVEY: (Duration, Duration) = (Duration::from_millis(900), Duration::from_millis(3));
 const IDLE_SURVEY: (Duration, Duration) = (Duration::from_millis(900), Duration::from_millis(10));
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
@@ -47,10 +47,8 @@ async fn read(client: Client, board: Board, broker: BrokerId) {
             let posts = board.posts();
             (posts.mirroring, posts.not_live.clone())
         };
-        let pause = pause(
-            if mirroring || !watched.is_empty() { BUSY_SURVEY } else { IDLE_SURVEY },
-            replicas,
-        );
+        let busy = mirroring || watched.iter().any(|it| !not_live.own.contains(&it.topic));
+        let pause = pause(if busy { BUSY_SURVEY } else { IDLE_SURVEY }, replicas);
         let whole = surveyed.is_none_or(|at| at.elapsed() >= pause);
         if !layout.topology.brokers.contains_key(&broker) {
             board.posts().troubles.remove(&Sensor::Logs(broker));

@@ -54,7 +54,7 @@ impl Meter {
                 let in_sync =
                     topology.placement(partition).is_some_and(|p| p.in_sync.contains(&self.broker));
                 let Some(before) = last.value.replicas.get(partition) else { continue };
-                replica.written = before.written.filter(|&at| now.since(at) < LIVE_FOR);
+                replica.written_for_seconds = before.written_for_seconds - elapsed.as_secs_f32();
                 if !in_sync {
                     continue;
                 }
@@ -65,9 +65,10 @@ impl Meter {
                 let growth = before.growth * (1.0 - weight) + rate * weight;
                 replica.growth = if growth < Rate::new(1.0) { Rate::ZERO } else { growth };
                 if replica.size > before.size {
-                    replica.written = Some(now);
+                    replica.written_for_seconds = LIVE_FOR.as_secs_f32();
                 }
-                replica.live = replica.written.is_some() && !not_live.contains(&partition.topic);
+                replica.live =
+                    replica.written_for_seconds > 0.0 && !not_live.contains(&partition.topic);
             }
         }
         survey.trace_live_paths(self.broker, layout);

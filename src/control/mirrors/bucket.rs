@@ -56,6 +56,8 @@ pub struct Passed {
 pub struct Bucket {
     windows: BTreeMap<Option<BrokerId>, Window>,
     counted_at: Moment,
+    /// The mean rate in the fullest window.
+    busiest: Rate,
     /// The value in force, and when it was last confirmed.
     published: Option<Reading<Rate>>,
     /// The steady value, and when it was last about right.
@@ -71,6 +73,7 @@ pub struct Bucket {
 #[derive(Debug)]
 struct Window {
     total: Bytes,
+    mean: Rate,
     shaper: Shaper,
 }
 
@@ -80,12 +83,12 @@ impl Window {
         let mut shaper = Shaper::new(Start::Full);
         shaper.resume(before);
         shaper.record(Reading { at: start, value: Bytes::ZERO });
-        Self { total: Bytes::ZERO, shaper }
+        Self { total: Bytes::ZERO, mean: Rate::ZERO, shaper }
     }
 
     /// A cold client bursts through a whole window's worth. To pay that back would mute it.
     fn shape(&mut self, now: Moment, wanted: Rate, request: Bytes) -> Rate {
-        let mean = self.shaper.delivered(WINDOW);
+        let mean = self.mean;
         if self.shaper.delivered(SECOND) > mean.max(wanted) * 2.0 + request / SECOND {
             self.shaper.forfeit();
         }
@@ -113,7 +116,9 @@ impl Bucket {
             let bytes = passed.bytes.get(broker).copied().unwrap_or_default();
             window.total += Bytes((bytes.0 as f64 * OVERHEAD) as u64);
             window.shaper.record(Reading { at: passed.at, value: window.total });
+            window.mean = window.shaper.delivered(WINDOW);
         }
+        self.busiest = self.windows.values().map(|window| window.mean).max().unwrap_or_default();
     }
 
     /// The value to publish, if any.
@@ -136,7 +141,7 @@ impl Bucket {
         self.published = value.map(|value| Reading { at: now, value });
         // Cuts stay just under what passes, so a small excess has to tell. A cut that bites has one
         // too, but then less and less passes.
-        let passing = Reading { at: now, value: self.busiest() };
+        let passing = Reading { at: now, value: self.busiest };
         let lasting = self.overrun.filter(|began| passing.value > began.value * 0.8);
         let seen = claim.mode != Mode::Blind;
         let overrun = seen && value.is_some_and(|value| passing.value > value * 1.1);
@@ -162,22 +167,18 @@ impl Bucket {
     fn is_pressed(&self, claim: &Claim) -> bool {
         let behind = claim.needs.values().filter(|need| need.lagging > 0);
         let next = behind.map(|need| claim.request(need) / WINDOW).max();
-        next.zip(self.value()).is_some_and(|(next, value)| self.busiest() + next >= value * FULL)
-    }
-
-    fn busiest(&self) -> Rate {
-        self.windows.values().map(|it| it.shaper.delivered(WINDOW)).max().unwrap_or_default()
+        next.zip(self.value()).is_some_and(|(next, value)| self.busiest + next >= value * FULL)
     }
 
     /// The lowest value that mutes only briefly.
     fn gentlest_cut(&self, now: Moment, claim: &Claim) -> Rate {
-        let seen = self.busiest() * claim.slack() * WINDOW;
+        let seen = self.busiest * claim.slack() * WINDOW;
         let passing = |unseen: Bytes| (seen + unseen) / (WINDOW + CUT_MUTE);
         let least = match claim.role {
             // A produce request is charged before the quota is looked at, and is not refunded.
             Role::Produce => {
                 let request = claim.needs.values().map(|need| claim.request(need)).max();
-                let may_burst = self.value().is_some_and(|value| self.busiest() < value * 0.6);
+                let may_burst = self.value().is_some_and(|value| self.busiest < value * 0.6);
                 let slewed = if may_burst { self.lowered(now, PRODUCE_SLEW) } else { Rate::ZERO };
                 passing(request.unwrap_or_default()).max(slewed)
             }

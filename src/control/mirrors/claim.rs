@@ -45,14 +45,6 @@ pub struct Need {
     pub backlog: Bytes,
 }
 
-impl Need {
-    pub fn scaled(self, by: f64) -> Self {
-        let [wanted, baseline, floor, safe] =
-            [self.wanted, self.baseline, self.floor, self.safe].map(|rate| rate * by);
-        Self { wanted, baseline, floor, safe, ..self }
-    }
-}
-
 impl Claim {
     /// Flows that share a bucket get the sum of their needs.
     pub fn joined(mut self, other: Option<Self>) -> Self {

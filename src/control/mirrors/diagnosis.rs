@@ -154,7 +154,7 @@ impl Pacer {
         let worker = self.seen.worker.as_ref().and_then(|metrics| metrics.as_ref().ok());
         let in_producer =
             worker.and_then(|it| Some(it.replication_latency?.saturating_sub(it.record_age?)));
-        let lagging: u32 = self.gauge.routes.values().map(|traffic| traffic.strand.lagging).sum();
+        let lagging: u32 = self.gauge.traffic().map(|traffic| traffic.strand.lagging).sum();
         match in_producer {
             Some(wait) if wait > SLOW_PRODUCER => Diagnosis::ProduceLegSlow,
             None if is_slower(target, source) => Diagnosis::ProduceLegSlow,

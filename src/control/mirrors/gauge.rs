@@ -1,6 +1,6 @@
 //! Turns a flow's running totals into smoothed rates.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, iter::Peekable, sync::Arc, time::Duration};
 
 use crate::{
     model::{FlowProgress, Lag, Route, Shore, Strand},
@@ -17,8 +17,8 @@ const EXPANSION_SPAN: Bytes = Bytes::mb(20);
 #[derive(Debug, Default)]
 pub struct Gauge {
     pub last: Option<Reading<Arc<FlowProgress>>>,
-    /// Empty until there have been two readings.
-    pub routes: BTreeMap<Route, Traffic>,
+    /// In order. Empty until there have been two readings.
+    pub routes: Vec<(Route, Traffic)>,
     /// Sums over the routes.
     pub ingest: Rate,
     pub delivered: Rate,
@@ -68,15 +68,18 @@ impl Gauge {
         }
         let last = self.last.replace(reading.clone())?;
         let step = reading.at.since(last.at);
-        let known = std::mem::take(&mut self.routes);
-        for (route, &strand) in &reading.value.strands {
-            let before = last.value.strands.get(route).copied().unwrap_or_default();
-            self.routes
-                .insert(route.clone(), Traffic::after(known.get(route), before, strand, step));
-        }
-        self.ingest = self.routes.values().map(|traffic| traffic.ingest).sum();
-        self.delivered = self.routes.values().map(|traffic| traffic.delivered).sum();
-        self.partitions = self.routes.values().map(|traffic| traffic.strand.partitions).sum();
+        let weights = [INGEST_SPAN, DELIVERY_SPAN].map(|span| weight(step, span));
+        let mut known = std::mem::take(&mut self.routes).into_iter().peekable();
+        let mut before = last.value.strands.iter().peekable();
+        let routes = reading.value.strands.iter().map(|(route, &strand)| {
+            let (known, before) = (take(&mut known, route), take(&mut before, &route));
+            let before = before.copied().unwrap_or_default();
+            (route.clone(), Traffic::after(known, before, strand, step, weights))
+        });
+        self.routes = routes.collect();
+        self.ingest = self.traffic().map(|traffic| traffic.ingest).sum();
+        self.delivered = self.traffic().map(|traffic| traffic.delivered).sum();
+        self.partitions = self.traffic().map(|traffic| traffic.strand.partitions).sum();
         self.reach =
             blend(self.reach, self.delivered, weight(step, REACH_SPAN)).max(self.delivered);
         let new = weight(step, INGEST_SPAN);
@@ -91,7 +94,7 @@ impl Gauge {
     }
 
     fn note_movement(&mut self, at: Moment) {
-        if self.routes.values().any(|traffic| traffic.just_mirrored > Bytes::ZERO) {
+        if self.traffic().any(|traffic| traffic.just_mirrored > Bytes::ZERO) {
             self.active_at = at;
         }
         let mut waiting = BTreeMap::new();
@@ -108,6 +111,10 @@ impl Gauge {
             .collect();
     }
 
+    pub fn traffic(&self) -> impl Iterator<Item = &Traffic> {
+        self.routes.iter().map(|(_, traffic)| traffic)
+    }
+
     pub fn progress(&self) -> Option<&FlowProgress> {
         self.last.as_ref().map(|last| &*last.value)
     }
@@ -117,7 +124,7 @@ impl Gauge {
     }
 
     pub fn expansion(&self) -> f64 {
-        let sum = |part: fn(&Traffic) -> f64| self.routes.values().map(part).sum();
+        let sum = |part: fn(&Traffic) -> f64| self.traffic().map(part).sum();
         ratio(sum(|traffic| traffic.written), sum(|traffic| traffic.mirrored))
     }
 
@@ -129,17 +136,23 @@ impl Gauge {
 }
 
 impl Traffic {
-    fn after(known: Option<&Self>, before: Strand, strand: Strand, step: Duration) -> Self {
+    fn after(
+        known: Option<Self>,
+        before: Strand,
+        strand: Strand,
+        step: Duration,
+        weights: [f64; 2],
+    ) -> Self {
         let just_mirrored = strand.mirrored.saturating_sub(before.mirrored);
         let just_written = strand.written.saturating_sub(before.written);
-        let old = known.copied().unwrap_or_default();
-        let weight = |span| if known.is_some() { weight(step, span) } else { 1.0 };
+        let old = known.unwrap_or_default();
+        let [of_ingest, of_delivery] = known.map_or([1.0; 2], |_| weights);
         let arrived = strand.arrived.saturating_sub(before.arrived);
         let kept = (-(just_mirrored.0 as f64) / EXPANSION_SPAN.0 as f64).exp().max(0.8);
         Self {
             strand,
-            ingest: blend(old.ingest, arrived / step, weight(INGEST_SPAN)),
-            delivered: blend(old.delivered, just_mirrored / step, weight(DELIVERY_SPAN)),
+            ingest: blend(old.ingest, arrived / step, of_ingest),
+            delivered: blend(old.delivered, just_mirrored / step, of_delivery),
             just_mirrored,
             just_written,
             mirrored: old.mirrored * kept + just_mirrored.0 as f64,
@@ -151,6 +164,12 @@ impl Traffic {
     pub fn expansion(&self) -> f64 {
         ratio(self.written, self.mirrored)
     }
+}
+
+/// Passes over the entries before `key`, and takes its own if it has one.
+fn take<K: Ord, V>(sorted: &mut Peekable<impl Iterator<Item = (K, V)>>, key: &K) -> Option<V> {
+    while sorted.next_if(|(next, _)| next < key).is_some() {}
+    sorted.next_if(|(next, _)| next == key).map(|(_, value)| value)
 }
 
 /// One, until enough has passed to tell.

@@ -12,6 +12,7 @@ mod gauge;
 mod pacer;
 mod records;
 mod split;
+mod spread;
 #[cfg(test)]
 mod tests;
 
@@ -81,9 +82,9 @@ impl Mirrors {
         let mut loads = BTreeMap::<Node, Load>::new();
         for pacer in self.pacers.values() {
             let busy = pacer.mode() != Mode::Resting;
-            for (node, delivered) in pacer.delivered_by_node() {
+            for &(ref node, _, delivered) in &pacer.spread.nodes {
                 let inbound = node.cluster == pacer.seen.target;
-                let load = loads.entry(node).or_default();
+                let load = loads.entry(node.clone()).or_default();
                 load.delivered += delivered;
                 load.inbound |= inbound;
                 load.busy |= busy;

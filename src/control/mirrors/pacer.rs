@@ -14,6 +14,7 @@ use super::{
     bucket::{BucketId, Passed},
     gauge::{DELIVERY_SPAN, Gauge, blend, weight},
     records::Records,
+    spread::Spread,
 };
 use crate::{
     control::budget::{Demand, Grant, Rank, Resource},
@@ -45,6 +46,7 @@ pub struct Pacer {
     pub(super) now: Moment,
     pub(super) wall: Timestamp,
     pub(super) gauge: Gauge,
+    pub(super) spread: Spread,
     pub(super) records: Records,
     pub(super) behind_since: Option<Moment>,
     pub(super) grant: Grant,
@@ -85,6 +87,7 @@ impl Pacer {
             now: Moment::default(),
             wall: Timestamp::default(),
             gauge: Gauge::default(),
+            spread: Spread::default(),
             records: Records::default(),
             behind_since: None,
             grant: Grant { rate: Rate::ZERO, limited_by: None },
@@ -117,6 +120,7 @@ impl Pacer {
         let behind = self.gauge.lag().age > threshold;
         self.behind_since = behind.then(|| self.behind_since.unwrap_or(self.now));
         let Some(step) = step else { return BTreeMap::new() };
+        self.spread = Spread::of(&self.gauge, seen);
         self.records.note_ingest(self.wall, self.gauge.ingest);
         self.steer(step);
         self.passed(step)
@@ -224,17 +228,17 @@ impl Pacer {
             Mode::Boosted => (self.gauge.delivered, self.gauge.delivered),
             _ => (self.floor(), self.wanted()),
         };
-        let brokers = self.shares_by_node(wanted).into_iter();
+        let brokers = self.shares_by_node(wanted);
         let link = policy.link.iter().map(|link| (Resource::Link(link.name.clone()), 1.0));
-        let shares = brokers.map(|(node, share)| (Resource::Broker(node), share)).chain(link);
+        let shares =
+            brokers.map(|(node, share)| (Resource::Broker(node.clone()), share)).chain(link);
         Demand { rank, floor, wanted, shares: shares.collect() }
     }
 
     pub fn accept(&mut self, grant: &Grant, headroom: &BTreeMap<Node, Headroom>) {
         self.grant = grant.clone();
         let shares = self.shares_by_node(grant.rate);
-        let room =
-            shares.iter().filter_map(|(node, &share)| Some(headroom.get(node)?.proven / share));
+        let room = shares.filter_map(|(node, share)| Some(headroom.get(node)?.proven / share));
         self.proven = room.min().unwrap_or_default();
         let tightest = match &grant.limited_by {
             Some(Resource::Broker(node)) => headroom.get(node),

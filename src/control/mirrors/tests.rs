@@ -58,7 +58,7 @@ impl Bench {
         for reading in self.observation.flows.values_mut().flat_map(|seen| &mut seen.progress) {
             reading.at = self.observation.now;
             let progress = Arc::make_mut(&mut reading.value);
-            let route = Route { task: 0, from: BrokerId(1), to: vec![BrokerId(1)] };
+            let route = Route { task: 0, from: BrokerId(1), to: [BrokerId(1)].into() };
             let strand = progress.strands.entry(route).or_default();
             strand.arrived += Bytes::mb(ingest);
             strand.mirrored += Bytes::mb(mirrored);

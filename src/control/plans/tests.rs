@@ -242,7 +242,7 @@ fn any_plan_ends_as_written_whenever_the_actuator_skips_or_dies() {
             let at = &world.cluster.placements[&step.partition];
             assert_eq!((&at.replicas, at.leader), (&step.to, Some(step.to[0])), "seed {seed}");
             let first = world.cluster.replicas[&(step.to[0], step.partition)];
-            assert_eq!(first.dir, step.dirs.len(), "seed {seed}");
+            assert_eq!(usize::from(first.dir), step.dirs.len(), "seed {seed}");
         }
     }
 }

@@ -1,7 +1,11 @@
 //! Reads one cluster's logs for all the flows that cross it, so that a broker gets one request of
 //! each kind a second however many flows there are.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, Weak},
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use itertools::Itertools;
@@ -10,11 +14,14 @@ use tokio::{
     time::sleep,
 };
 
-use super::track::Log;
+use super::{
+    follow::{Follower, Syncs},
+    track::Log,
+};
 use crate::{
     clock,
     kafka::{Client, Partial, Position, Result},
-    model::{BrokerId, Partition, Survey, Topology},
+    model::{BrokerId, Partition, Survey, Topic, Topology},
     units::Bytes,
 };
 
@@ -26,7 +33,10 @@ const GATHERING: Duration = Duration::from_millis(20);
 pub struct Census {
     pub client: Client,
     questions: mpsc::UnboundedSender<Question>,
+    syncs: Arc<Mutex<BTreeMap<Topic, Weak<SyncsFollower>>>>,
 }
+
+type SyncsFollower = Follower<Arc<Syncs>>;
 
 /// What to read besides each log's size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,7 +72,17 @@ impl Census {
     pub fn start(client: Client) -> Self {
         let (questions, asked) = mpsc::unbounded_channel();
         tokio::spawn(gather(client.clone(), asked));
-        Self { client, questions }
+        Self { client, questions, syncs: Arc::default() }
+    }
+
+    /// Flows between the same two clusters keep their offset syncs in one topic.
+    pub fn syncs(&self, topic: &Topic) -> Arc<SyncsFollower> {
+        let mut followers = self.syncs.lock().expect("nothing panics under this lock");
+        let known = followers.get(topic).and_then(Weak::upgrade);
+        let new = || Arc::new(Follower::start(&self.client, topic, Arc::default()));
+        let follower = known.unwrap_or_else(new);
+        followers.insert(topic.clone(), Arc::downgrade(&follower));
+        follower
     }
 
     pub async fn read(

@@ -1,6 +1,6 @@
 //! Keeps a table of what one of MM2's compacted topics says.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Buf;
 use tokio::{sync::watch, time::sleep};
@@ -19,6 +19,7 @@ pub trait Table: Send + Sync + 'static {
     fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Option<()>;
 }
 
+#[derive(Debug)]
 pub struct Follower<T> {
     /// With whether it has been read to its end, or why it cannot be.
     table: watch::Receiver<(T, Result<bool>)>,
@@ -65,6 +66,12 @@ pub struct OffsetSync {
 
 /// The last sync of each source partition.
 pub type Syncs = BTreeMap<Partition, OffsetSync>;
+
+impl<T: Table + Clone> Table for Arc<T> {
+    fn apply(&mut self, key: &[u8], value: Option<&[u8]>) -> Option<()> {
+        Arc::make_mut(self).apply(key, value)
+    }
+}
 
 impl Table for Syncs {
     fn apply(&mut self, mut key: &[u8], value: Option<&[u8]>) -> Option<()> {

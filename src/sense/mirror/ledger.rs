@@ -88,7 +88,7 @@ impl Ledger {
     pub fn record(&mut self, marks: Vec<(Partition, Route, Mark)>, definition: &Definition) {
         let (mut tracks, totals) =
             (std::mem::take(&mut self.tracks), std::mem::take(&mut self.totals));
-        for (partition, route, mark) in marks {
+        let advanced = marks.into_iter().map(|(partition, route, mark)| {
             let mut track = tracks.remove(&partition).map_or_else(|| Track::new(mark), |it| it.1);
             let step = track.advance(mark, definition.sync_spacing);
             let carried = totals.get(&route).copied().unwrap_or_default();
@@ -102,8 +102,9 @@ impl Ledger {
             if partition.topic.as_str() == HEARTBEATS && step.written > Bytes::ZERO {
                 self.beats = [self.beats[1], Some(mark.at)];
             }
-            self.tracks.insert(partition, (route, track));
-        }
+            (partition, (route, track))
+        });
+        self.tracks = advanced.collect();
         self.skews.retain(|topic, _| self.limits.contains_key(topic));
     }
 

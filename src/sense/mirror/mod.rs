@@ -24,15 +24,21 @@ pub use census::Census;
 pub use connect::{Connect, json};
 pub use discovery::{Discovery, DiscoveryError};
 pub use flows::{Flows, Found};
-use tokio::{
-    sync::watch,
-    time::{MissedTickBehavior, interval_at},
-};
+use tokio::{sync::watch, time::sleep_until};
 
 use self::{follow::Follower, poll::Poller, tasks::TaskLog};
-use crate::{clock, config::Runtime, model::FlowObservation};
+use crate::{
+    clock,
+    config::Runtime,
+    model::{FlowObservation, FlowProgress, Lag},
+    units::Reading,
+};
 
 const PERIOD: Duration = Duration::from_secs(1);
+/// Flows that are in step are read less often once they have more partitions than this together,
+/// but never so seldom that a reading goes stale.
+const PARTITIONS_A_PERIOD: usize = 5000;
+const LONGEST_PERIOD: Duration = Duration::from_secs(3);
 /// How often to read again what changes without a sign: files, and the partitions of tasks.
 const REREAD: Duration = Duration::from_secs(10);
 
@@ -56,12 +62,8 @@ pub async fn watch_flow(
         })),
     };
     let mut scraper = scrape::Scraper::default();
-    let mut progress = None;
-    // All flows poll at the same instants, and so share their requests.
-    let mut ticks = interval_at(clock::start().into(), PERIOD);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    let mut progress = None::<Reading<Arc<FlowProgress>>>;
     loop {
-        ticks.tick().await;
         found = flows.borrow().found.get(&definition.flow.id).cloned().unwrap_or(found);
         let reading = async {
             if let Some([configs, statuses]) = &task_logs {
@@ -78,6 +80,8 @@ pub async fn watch_flow(
             }
             Err(error) => Some(format!("cannot measure its lag: {error}")),
         };
+        let in_step = progress.as_ref().is_some_and(|it| it.value.lag.age <= Lag::IN_STEP);
+        let period = if in_step { resting_period(&flows.borrow()) } else { PERIOD };
         observations.send_replace(Some(FlowObservation {
             flow: Arc::new(found.definition.flow.clone()),
             source: source.cluster_id().clone(),
@@ -88,5 +92,13 @@ pub async fn watch_flow(
             trouble,
             worker: scraper.latest(&found, poller.target_topics()),
         }));
+        // All flows poll at the same instants, and so share their requests.
+        sleep_until(clock::next_multiple_of(period)).await;
     }
+}
+
+fn resting_period(flows: &Flows) -> Duration {
+    let tasks = flows.found.values().flat_map(|found| found.tasks.iter());
+    let partitions: usize = tasks.map(|task| task.partitions.len()).sum();
+    (PERIOD * (1 + partitions / PARTITIONS_A_PERIOD) as u32).min(LONGEST_PERIOD)
 }

@@ -223,7 +223,7 @@ impl Side {
     async fn chart(&mut self, topics: &[Topic]) -> Result<()> {
         let (topology, quotas) =
             try_join!(self.census.client.topology_of(topics), self.census.client.quotas())?;
-        (self.topology, self.shore.quotas) = (topology, Arc::new(quotas));
+        (self.topology, self.shore.quotas) = (topology, quotas);
         Ok(())
     }
 

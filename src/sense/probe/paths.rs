@@ -7,7 +7,7 @@ use std::{
 
 use itertools::Itertools;
 
-use crate::model::{BrokerId, ClusterObservation, Lane, Layout};
+use crate::model::{BrokerId, ClusterObservation, Lane, Layout, Topic};
 
 /// The pause after a quick request: on a lane that shares a fetcher thread with a copy, on the
 /// other lanes of a busy broker, and on a broker that is only kept an eye on.
@@ -48,9 +48,9 @@ impl LivePaths {
     }
 
     /// `busy` are the brokers that background traffic crosses, or lately did.
-    pub fn choose(&self, layout: &Layout, busy: &BTreeSet<BrokerId>) -> Choice {
+    pub fn choose(&self, layout: &Layout, probe: &Topic, busy: &BTreeSet<BrokerId>) -> Choice {
         let mut choice = Choice::default();
-        for path in copies(layout).filter(|&path| self.contains(path)) {
+        for path in copies(layout, probe).filter(|&path| self.contains(path)) {
             choice.paths.push(path);
             choice.lanes.insert(path.lane, SHARED);
         }
@@ -80,14 +80,19 @@ impl LivePaths {
 }
 
 /// The brokers at either end of a copy, between brokers or between log directories.
-pub fn copying(cluster: &ClusterObservation) -> impl Iterator<Item = BrokerId> {
-    let watched = cluster.progress.iter().filter(|(_, read)| !read.value.sizes.is_empty());
-    let ends = copies(&cluster.layout.value).flat_map(|path| path.lane.brokers());
+pub fn copying(cluster: &ClusterObservation, probe: &Topic) -> impl Iterator<Item = BrokerId> {
+    let watched = cluster
+        .progress
+        .iter()
+        .filter(|(_, read)| read.value.sizes.keys().any(|it| it.topic != *probe));
+    let ends = copies(&cluster.layout.value, probe).flat_map(|path| path.lane.brokers());
     ends.chain(watched.map(|(&broker, _)| broker))
 }
 
-fn copies(layout: &Layout) -> impl Iterator<Item = Path> {
-    layout.reassignments.iter().flat_map(move |(partition, moving)| {
+/// The probe's own moves copy next to nothing. To probe their paths would only move more of them.
+fn copies(layout: &Layout, probe: &Topic) -> impl Iterator<Item = Path> {
+    let moves = layout.reassignments.iter().filter(move |(partition, _)| partition.topic != *probe);
+    moves.flat_map(move |(partition, moving)| {
         let leader = layout.topology.placement(partition).and_then(|placement| placement.leader);
         moving.adding.iter().filter_map(move |&follower| {
             let thread = partition.fetcher_thread(layout.fetcher_threads(follower));

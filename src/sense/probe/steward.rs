@@ -54,9 +54,9 @@ impl Steward {
             (self.live, self.used) = (LivePaths::of(cluster), used(&layout.topology, not_live));
         }
         let brokers = || layout.topology.brokers.keys().copied();
-        let busy = paths::copying(cluster).chain(brokers().filter(|_| mirroring));
+        let busy = paths::copying(cluster, &self.topic).chain(brokers().filter(|_| mirroring));
         let busy = recently(&mut self.busy, busy, now, LINGER);
-        let choice = self.live.choose(layout, &busy);
+        let choice = self.live.choose(layout, &self.topic, &busy);
 
         let pool = Pool { topic: &self.topic, layout };
         let mut lanes = BTreeMap::new();
