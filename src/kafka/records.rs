@@ -8,7 +8,8 @@ use kafka_protocol::{
     messages::{ApiKey, fetch_response::AbortedTransaction},
     records::{
         self, Compression, NO_PARTITION_LEADER_EPOCH, NO_PRODUCER_EPOCH, NO_PRODUCER_ID,
-        NO_SEQUENCE, RecordBatchDecoder, RecordBatchEncoder, RecordEncodeOptions, TimestampType,
+        NO_SEQUENCE, NO_TIMESTAMP, RecordBatchDecoder, RecordBatchEncoder, RecordEncodeOptions,
+        TimestampType,
     },
 };
 
@@ -54,7 +55,6 @@ impl Batch {
         writer: Option<Transactional<'_>>,
         compression: Compression,
     ) -> Result<Self> {
-        let timestamp = Timestamp::now().as_millisecond();
         let first_sequence = writer.map_or(NO_SEQUENCE, |writer| writer.sequence);
         let record = |(index, (key, value)): (i32, _)| records::Record {
             transactional: writer.is_some(),
@@ -67,7 +67,8 @@ impl Batch {
             offset: index.into(),
             // The encoder starts a new batch wherever sequences and offsets fall out of step.
             sequence: first_sequence.wrapping_add(index),
-            timestamp,
+            // A broker refuses a time from a clock that is an hour fast, and needs none.
+            timestamp: NO_TIMESTAMP,
             key,
             value,
             headers: Default::default(),

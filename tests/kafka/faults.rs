@@ -2,6 +2,7 @@
 //!
 //! An operator's limit keeps each move running for as long as a test needs it.
 
+mod elsewhere;
 mod mirrored;
 mod outages;
 mod rivals;
@@ -295,8 +296,12 @@ fn has_role(flyball: &Flyball, role: &str) -> bool {
     flyball.metrics().get("flyball_role", &[("role", role)]) == Some(1.0)
 }
 
+fn status(flyball: &Flyball) -> Status {
+    serde_json::from_str(&flyball.get("/status").unwrap().body).unwrap()
+}
+
 fn alerts(flyball: &Flyball) -> Vec<String> {
-    serde_json::from_str::<Status>(&flyball.get("/status").unwrap().body).unwrap().instance.alerts
+    status(flyball).instance.alerts
 }
 
 #[track_caller]

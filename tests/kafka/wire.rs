@@ -114,7 +114,7 @@ async fn reads_what_it_writes_in_every_codec(kafka: &Cluster, client: &Client) {
     }
     let (first, _) = client.records_at(ONE, &partitions[0], 3).await.unwrap();
     assert_eq!(values(&first), ["b"]);
-    assert!(first[0].timestamp.is_some());
+    assert_eq!(first[0].timestamp, None, "flyball stamps no record");
 
     let mut tail = client.tail_from("events".into(), [(0, 1)].into());
     assert_eq!(values(&read(&mut tail, 9).await).concat(), "bababab".to_owned() + "cd");
@@ -174,13 +174,13 @@ async fn moves_partitions(kafka: &Cluster, client: &Client) {
     assert_eq!(survey.replicas[&bulk].size.0, kafka.bytes_on(1, "bulk"));
     assert!(survey.dirs.iter().all(|dir| dir.disk.is_some_and(|disk| disk.usable <= disk.total)));
 
-    let other = survey.dirs[1 - survey.replicas[&bulk].dir].path.clone();
+    let other = survey.dirs[usize::from(1 - survey.replicas[&bulk].dir)].path.clone();
     let outcomes = client.move_to_dirs(ONE, &[(bulk.clone(), other.clone())].into()).await;
     assert_eq!(outcomes[&bulk], Ok(()));
     eventually((other, None), async || {
         let survey = client.log_dirs(ONE, None).await.unwrap();
         let replica = survey.replicas[&bulk];
-        (survey.dirs[replica.dir].path.clone(), replica.future)
+        (survey.dirs[usize::from(replica.dir)].path.clone(), replica.future)
     })
     .await;
 
