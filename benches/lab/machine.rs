@@ -24,7 +24,7 @@ pub struct Ballast {
 
 impl Ballast {
     pub fn of(lab: &Lab, bytes: u64) -> Self {
-        let path = lab.write("ballast", "");
+        let path = lab.write(&format!("ballast-{bytes}"), "");
         let mut file = File::options().append(true).open(path).expect("it was just written");
         let level = in_memory_files() + bytes;
         trim(&mut file, level);

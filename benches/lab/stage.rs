@@ -18,7 +18,7 @@ pub const LIVE_RATE: f64 = 1000.0;
 const WARM_P99: Duration = Duration::from_millis(30);
 
 pub struct Stage {
-    _ballast: Ballast,
+    pub ballast: Option<Ballast>,
     scene: Scene,
 }
 
@@ -37,7 +37,7 @@ impl Stage {
         let lab = Lab::start(spec.jvm_option("-XX:CompileThresholdScaling=0.5"));
         let scene = Scene::start_in(lab, PARTITIONS, bytes_each);
         let ballast = Ballast::of(&scene.lab, bytes_each * PARTITIONS as u64 + 1000 * MB);
-        let stage = Self { _ballast: ballast, scene };
+        let stage = Self { ballast: Some(ballast), scene };
         stage.warm_up(longest_warm_up);
         stage
     }

@@ -1,6 +1,7 @@
 //! flyball and its rivals, one after another over the same courses.
 
 mod backlog;
+mod chart;
 mod course;
 mod race;
 mod real;
@@ -71,16 +72,26 @@ pub fn run(options: &Options) {
             Standings::of(&course, &mut Real::set(&two_clusters(&course), &course), options)
         } else {
             let stage = stage.get_or_insert_with(|| Stage::start(MB, SECOND * 150));
+            // Each course brings its own.
             stage.live.set_rate(0.0);
+            stage.ballast = None;
             Standings::of(&course, &mut Real::set(&stage.lab, &course), options)
         };
-        println!("{}", standings.table());
+        if !options.simulated || options.drawn == 0 {
+            println!("{}", standings.table());
+        } else {
+            let (speed, slow) =
+                (standings.entries[0].speed(), standings.entries[0].typical().worst_phase);
+            let ratio = standings.best_fixed().map_or(f64::NAN, |it| standings.ratio_to(it));
+            println!("{}: {speed}, {:.2}% slow, {ratio:.2}x", course.name, slow * 100.0);
+        }
         if !options.simulated {
             println!("The host withheld {:.1}% of the processors' time.\n", 100.0 * theft.share());
         }
+        let write = |name: &str, text| fs::write(folder.join(name), text).expect("it is writable");
+        write(&format!("{}.svg", course.name), chart::svg(&standings));
+        write(&format!("{}.md", course.name), standings.table());
         all.push(standings);
-        let tables = all.iter().map(Standings::table).join("\n");
-        fs::write(folder.join("results.md"), tables).expect("the target folder is writable");
     }
     println!("{}\nThe tables and charts are in {}.", summary(&all), folder.display());
 }

@@ -77,7 +77,8 @@ fn mirror(course: &Course, seed: u64, home: &mut Cluster) -> (Cluster, Mirror) {
     let placements = course.spread(MIRRORED_PARTITIONS as i32).into_iter().map(brokers);
     let copies = home.add_partitions("source.events", Bytes::ZERO, placements);
     let pairs = originals.into_iter().zip(copies).collect_vec();
-    let mirror = Mirror::start(&mut source, home, &pairs, MIRROR_TASKS);
+    let mut mirror = Mirror::start(&mut source, home, &pairs, MIRROR_TASKS);
+    mirror.set_batch(home, Bytes(16 << 10));
     (source, Mirror { stopped: true, ..mirror })
 }
 
