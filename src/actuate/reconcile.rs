@@ -215,6 +215,7 @@ fn first_claim(key: &(ClusterId, Limit), earlier: Earlier, found: Option<u64>) -
     let found = found.filter(|&value| !is_signed(value));
     let (original, submitted) = match earlier {
         Earlier::AsFound => (found, None),
+        Earlier::Seen(seen) => (found.and(seen), None),
         Earlier::Was(original) => (original, found),
     };
     LimitClaim { cluster: key.0.clone(), limit: key.1.clone(), original, submitted }

@@ -134,7 +134,7 @@ impl Controller {
             shuffling: step.shifting.keys().copied().collect(),
             gentle: step.limits.gentle.clone(),
         };
-        let workload = moves.observe(now, cluster, &agenda, policy);
+        let workload = moves.observe(now, cluster, view, &agenda, policy);
         faults.extend(workload.idle_budgets(policy));
         Some(Moving { view, step, agenda, workload })
     }

@@ -75,6 +75,8 @@ pub struct Wish {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Earlier {
     AsFound,
+    /// This was last seen. If another value is found, someone has only just written it.
+    Seen(Option<u64>),
     /// The value found came with the move, and replaced this one.
     Was(Option<u64>),
 }

@@ -12,7 +12,7 @@ use std::{
 
 use super::transfer::Move;
 use crate::{
-    model::{BrokerId, Layout, Partition, ReplicaList, Settings, Topology},
+    model::{BrokerId, Layout, Partition, ReplicaList, Settings, Topic, Topology},
     units::Moment,
 };
 
@@ -26,8 +26,8 @@ pub struct Arrivals {
     seen: Option<(Arc<Settings>, Arc<Topology>)>,
     /// `None` for the partitions that were listed from the start.
     listed: BTreeMap<Partition, Option<Moment>>,
-    /// When each partition was last a governed move. Its entries are claimed already.
-    governed: BTreeMap<Partition, Moment>,
+    /// When each partition was last a governed move, and on which brokers.
+    governed: BTreeMap<Partition, (Moment, Vec<BrokerId>)>,
     /// The moves that were over before they were seen: since when, and their brokers.
     unseen: BTreeMap<Partition, (Moment, Vec<BrokerId>)>,
 }
@@ -38,23 +38,37 @@ impl Arrivals {
         self.listed.get(partition).copied()?.filter(|&at| now.since(at) <= SUBMITTING)
     }
 
+    pub fn was_listed_from_the_start(&self, partition: &Partition) -> bool {
+        self.listed.get(partition) == Some(&None)
+    }
+
+    /// When a tool lately listed one of a broker's replicas, for a move that it has yet to submit.
+    pub fn announced(&self, now: Moment, broker: BrokerId) -> Option<Moment> {
+        let (throttles, _) = self.seen.as_ref()?;
+        let here = entries(throttles).filter(|(_, on)| *on == broker).map(|(it, _)| it);
+        let waiting = here.filter(|partition| !self.governed.contains_key(partition));
+        waiting.filter_map(|partition| self.listed_at(now, &partition)).min()
+    }
+
     /// Returns the moves that are over, but whose throttles have yet to be claimed.
     pub fn watch(&mut self, now: Moment, layout: &Layout, moves: &[Move]) -> Vec<Move> {
         let before = self.seen.replace((layout.throttles.clone(), layout.topology.clone()));
         if before.as_ref().is_none_or(|(lists, _)| !Arc::ptr_eq(lists, &layout.throttles)) {
             let new = before.is_some().then_some(now);
             let since = |partition: &_| self.listed.get(partition).copied().unwrap_or(new);
-            self.listed = listed(&layout.throttles).map(|p| (p.clone(), since(&p))).collect();
+            self.listed = entries(&layout.throttles).map(|(p, _)| (p.clone(), since(&p))).collect();
         }
         if let Some((_, topology)) = before {
             self.find_unseen(now, &topology, &layout.topology, moves);
         }
-        self.governed.extend(moves.iter().map(|moving| (moving.partition.clone(), now)));
-        self.governed.retain(|partition, at| {
+        let governed =
+            |moving: &Move| (moving.partition.clone(), (now, moving.brokers().collect()));
+        self.governed.extend(moves.iter().map(governed));
+        self.governed.retain(|partition, (at, _)| {
             now.since(*at) <= CLAIMING || self.listed.contains_key(partition)
         });
         self.unseen.retain(|partition, (at, _)| {
-            now.since(*at) <= CLAIMING && self.governed.get(partition) != Some(&now)
+            now.since(*at) <= CLAIMING && self.governed.get(partition).is_none_or(|it| it.0 != now)
         });
         let over = |(partition, (_, brokers)): (&Partition, &(_, Vec<_>))| {
             Move::over(partition.clone(), brokers.clone())
@@ -62,9 +76,17 @@ impl Arrivals {
         self.unseen.iter().map(over).collect()
     }
 
+    /// Whether entries from `listed_at`, and the rates of `holders`, were a governed move's.
+    fn is_claimed(&self, partition: &Partition, listed_at: Moment, holders: &[BrokerId]) -> bool {
+        self.governed.get(partition).is_some_and(|(at, brokers)| {
+            *at >= listed_at && holders.iter().all(|holder| brokers.contains(holder))
+        })
+    }
+
     fn find_unseen(&mut self, now: Moment, before: &Topology, after: &Topology, moves: &[Move]) {
         let newly_listed = |partition| {
-            self.listed_at(now, partition).filter(|_| !self.governed.contains_key(partition))
+            let holders = after.placement(partition).map_or(&[][..], |it| &it.replicas);
+            self.listed_at(now, partition).filter(|&at| !self.is_claimed(partition, at, holders))
         };
         let idle = self.listed.keys().filter_map(|partition| {
             let at = newly_listed(partition)?;
@@ -79,20 +101,27 @@ impl Arrivals {
         let plans: BTreeSet<_> =
             begun.chain(ended).filter_map(|p| Some((&p.topic, newly_listed(p)?))).collect();
         for &(partition, at, was, is) in &idle {
-            if plans.contains(&(&partition.topic, at)) {
+            // The entries of the partitions that did move may be older, or gone already.
+            let with_a_change = at == now && is_rearranged(&partition.topic, before, after);
+            if with_a_change || plans.contains(&(&partition.topic, at)) {
                 self.unseen.insert(partition.clone(), (now, [&was[..], is].concat()));
             }
         }
     }
 }
 
-fn listed(settings: &Settings) -> impl Iterator<Item = Partition> {
+fn is_rearranged(topic: &Topic, before: &Topology, after: &Topology) -> bool {
+    let both = before.topics.get(topic).zip(after.topics.get(topic));
+    both.is_some_and(|(was, is)| was.iter().zip(is.iter()).any(|(a, b)| a.replicas != b.replicas))
+}
+
+fn entries(settings: &Settings) -> impl Iterator<Item = (Partition, BrokerId)> {
     let entries = settings.lists.iter().filter_map(|((topic, _), list)| match list {
         Some(ReplicaList::Entries(entries)) => Some((topic, entries)),
         _ => None,
     });
     entries.flat_map(|(topic, entries)| {
-        entries.iter().map(|&(index, _)| Partition::new(topic.clone(), index))
+        entries.iter().map(|&(index, broker)| (Partition::new(topic.clone(), index), broker))
     })
 }
 

@@ -26,6 +26,8 @@ struct Sighting {
     value: Option<u64>,
     /// It stood on its own if a move's entries came later than this.
     standing_from: Moment,
+    /// Whether the journal has it as the gate's original.
+    journalled: bool,
 }
 
 impl StandingRates {
@@ -42,11 +44,23 @@ impl StandingRates {
             if history.last().is_none_or(|last| last.value != value) {
                 let in_doubt = value.is_some() && !history.is_empty();
                 let standing_from = if in_doubt { now + TOGETHER } else { now };
-                history.push(Sighting { value, standing_from });
+                history.push(Sighting { value, standing_from, journalled: false });
             }
             let old = history.iter().rposition(|seen| now.since(seen.standing_from) > SUBMITTING);
             history.drain(..old.unwrap_or(0));
         }
+    }
+
+    /// A gate that flyball holds will return to this, whether or not this instance ever saw it.
+    pub fn confirm(&mut self, limit: Limit, value: Option<u64>) {
+        let original = Sighting { value, standing_from: Moment::default(), journalled: true };
+        self.history.insert(limit, vec![original]);
+    }
+
+    /// What a gate returns to, if no tool has been at work on its broker.
+    pub fn last_seen(&self, (broker, gate): (BrokerId, Gate)) -> Earlier {
+        let seen = self.history.get(&Limit::Throttle(broker, gate)).and_then(|all| all.last());
+        seen.map_or(Earlier::AsFound, |seen| Earlier::Seen(seen.value))
     }
 
     /// What a gate returns to, for a move that came with list entries at `listed_at`, or at some
@@ -59,6 +73,7 @@ impl StandingRates {
         listed_at: Option<Moment>,
     ) -> Earlier {
         let stood = |seen: &&Sighting| match listed_at {
+            _ if seen.journalled => true,
             Some(at) => seen.standing_from < at,
             None => seen.value.is_none() || now.since(seen.standing_from) > SUBMITTING,
         };

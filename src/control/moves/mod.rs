@@ -3,6 +3,7 @@
 //! Each tick: [`Moves::observe`] gives a [`Workload`]; its `loads` feed the headroom loops and its
 //! `demands` the budget; [`Moves::decide`] turns the grants into lists and rates.
 
+mod adoption;
 mod arrivals;
 mod earlier;
 mod fetchers;
@@ -19,14 +20,8 @@ mod window;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use self::{
-    arrivals::Arrivals,
-    earlier::StandingRates,
-    fetchers::Destinations,
-    listing::Listings,
-    park::Parking,
-    station::{Adoption, Station},
-    steady::SteadyIngest,
-    traffic::Traffic,
+    adoption::Evidence, arrivals::Arrivals, earlier::StandingRates, fetchers::Destinations,
+    listing::Listings, park::Parking, station::Station, steady::SteadyIngest, traffic::Traffic,
     transfer::Move,
 };
 use itertools::Itertools;
@@ -37,11 +32,8 @@ use super::{
     plans::Room,
 };
 use crate::{
-    model::{
-        BrokerId, ClusterId, ClusterObservation, Earlier, Gate, Limit, Policy, Settings, Side,
-        Topic, Topology,
-    },
-    state::claims::is_signed,
+    model::{BrokerId, ClusterId, ClusterObservation, Policy, Topic, Topology},
+    state::View,
     units::{Moment, Rate},
 };
 
@@ -105,6 +97,7 @@ impl Moves {
         &mut self,
         now: Moment,
         cluster: &ClusterObservation,
+        view: &View,
         agenda: &Agenda,
         policy: &Policy,
     ) -> Workload {
@@ -120,12 +113,12 @@ impl Moves {
         self.ingest.settle(now, &mut traffic);
         let found = &cluster.layout.value.throttles;
         self.standing.watch(now, found, &traffic);
+        let (standing, arrivals) = (&self.standing, &self.arrivals);
+        let evidence = Evidence { now, moves: &moves, found, view, standing, arrivals };
         for (&broker, traffic) in &traffic {
             let station = self.stations.entry(broker).or_insert_with(|| Station::new(now));
             if station.adoption.is_none() {
-                let adoption =
-                    adoption(now, broker, traffic, &moves, found, &self.standing, &self.arrivals);
-                station.adopt(now, adoption, traffic, now == self.began);
+                station.adopt(now, evidence.adoption(broker, traffic), traffic, now == self.began);
             }
         }
         for (&broker, station) in &mut self.stations {
@@ -170,38 +163,5 @@ impl Moves {
             inbound: traffic.receives(),
             start: in_force.or(own.then_some(OWN_START)).max(joining),
         }
-    }
-}
-
-fn adoption(
-    now: Moment,
-    broker: BrokerId,
-    traffic: &Traffic,
-    moves: &[Move],
-    found: &Settings,
-    standing: &StandingRates,
-    arrivals: &Arrivals,
-) -> Adoption {
-    let listed = |moving: &Move| {
-        let key = |side| (moving.partition.topic.clone(), side);
-        let lists = Side::ALL.into_iter().filter_map(|side| found.lists.get(&key(side))?.as_ref());
-        { lists }.any(|list| moving.brokers().any(|b| list.covers(moving.partition.index, b)))
-    };
-    let here = moves.iter().filter(|moving| moving.brokers().any(|holder| holder == broker));
-    let (own, others): (Vec<_>, Vec<_>) =
-        here.filter(|moving| moving.is_submitted() && listed(moving)).partition(|m| m.own);
-    let listed_at = others.iter().filter_map(|m| arrivals.listed_at(now, &m.partition)).min();
-    let earlier = |gate| match others.is_empty() || gate == Gate::LogDir {
-        true => Earlier::AsFound,
-        false => standing.earlier(now, (broker, gate), traffic, listed_at),
-    };
-    let gate = if traffic.receives() { Gate::Follower } else { Gate::Leader };
-    let value = found.limits.get(&Limit::Throttle(broker, gate)).copied().flatten();
-    let value = value.filter(|_| !own.is_empty() || !others.is_empty());
-    let rate = |value: u64| Rate::new(value as f64);
-    Adoption {
-        earlier: Gate::ALL.map(|gate| (gate, earlier(gate))).into(),
-        in_force: value.map(rate),
-        submitted: value.filter(|&v| !is_signed(v) && earlier(gate) != Earlier::AsFound).map(rate),
     }
 }

@@ -1,10 +1,13 @@
 //! From the workload to demands on the budget, and from the grants to rates and their reasons.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{Agenda, Moves, Room, TICK, Workload, traffic::Traffic, window::Usage};
 use crate::{
-    control::budget::{Demand, Grant, Rank, Resource},
+    control::{
+        budget::{Demand, Grant, Rank, Resource},
+        gate::WINDOW,
+    },
     model::{
         BrokerId, Desired, Earlier, Gate, Headroom, Limit, Node, Pacing, Policy, Reason, Scope,
         Throughput, Wish,
@@ -70,10 +73,8 @@ impl Moves {
     fn ceiling(&self, broker: BrokerId, ingest: Rate, bounds: &Bounds) -> Option<Ceiling> {
         let Bounds { policy, agenda, view, .. } = bounds;
         // The journal also knows of `--additional --throttle`, and of rates from before a restart.
-        let journalled = [Gate::Follower, Gate::Leader].into_iter().find_map(|gate| {
-            let name = LimitClaim::name(&self.cluster, &Limit::Throttle(broker, gate));
-            view.get::<LimitClaim>(&Scope::Moves, &name).ok()??.submitted
-        });
+        let gates = [Gate::Follower, Gate::Leader].into_iter();
+        let journalled = { gates }.find_map(|gate| self.claim(view, broker, gate)?.submitted);
         let adopted = self.stations[&broker].adoption.as_ref().and_then(|found| found.submitted);
         let submitted = journalled.map(|value| Rate::new(value as f64)).or(adopted);
         let ceilings = [
@@ -85,6 +86,11 @@ impl Moves {
         ];
         let stated = ceilings.into_iter().filter_map(|(rate, reason)| Some((rate?, reason)));
         stated.min_by_key(|&(rate, _)| rate).map(|(rate, reason)| Ceiling { rate, reason })
+    }
+
+    fn claim(&self, view: &View, broker: BrokerId, gate: Gate) -> Option<Arc<LimitClaim>> {
+        let name = LimitClaim::name(&self.cluster, &Limit::Throttle(broker, gate));
+        view.get(&Scope::Moves, &name).ok()?
     }
 
     /// `grants` answer [`Moves::demands`], in order.
@@ -119,7 +125,16 @@ impl Moves {
             for gate in traffic.claimed_gates() {
                 let cap = ceilings.get(&broker).map_or(Rate::MAX, |ceiling| ceiling.rate);
                 let wish = self.wish(workload, (broker, gate), granted(gate), cap, headroom);
-                desired.limits.insert((self.cluster.clone(), Limit::Throttle(broker, gate)), wish);
+                let (limit, claim) =
+                    (Limit::Throttle(broker, gate), self.claim(bounds.view, broker, gate));
+                match (claim, wish.earlier) {
+                    (Some(claim), _) => self.standing.confirm(limit.clone(), claim.original),
+                    (None, Earlier::Was(original)) => {
+                        self.standing.confirm(limit.clone(), original)
+                    }
+                    (None, _) => {}
+                }
+                desired.limits.insert((self.cluster.clone(), limit), wish);
             }
             if let Some(headroom) = headroom.filter(|_| traffic.is_active()) {
                 let reason = reasons.remove(&broker).unwrap_or_else(|| headroom.reason.clone());
@@ -144,13 +159,18 @@ impl Moves {
         if !traffic.gates.contains_key(&gate) {
             return Wish { rate: None, on_stop: None, earlier };
         }
+        // A step down shuts a gate for up to a window, which live replicas behind it cannot bear.
+        let exposed = gate == Gate::Follower && !traffic.exposed.is_empty();
+        let cap = if exposed { Rate::MAX } else { cap };
         let bounded = |rate: Rate| rate.min(cap).max(traffic.floor(gate)) + traffic.overhead(gate);
         let (allowance, proven) =
             headroom.map_or_else(Default::default, |h| (h.allowance, h.proven));
         let wanted = if gate == Gate::Leader { granted.max(allowance) } else { granted };
         let value = bounded(station.value(workload.now, gate, wanted, traffic));
         let shut = gate == Gate::Leader && traffic.parks;
-        let unattended = if gate == Gate::Leader { value } else { bounded(proven.min(granted)) };
+        let mean = if exposed { station.received(WINDOW) } else { Rate::ZERO };
+        let unattended =
+            if gate == Gate::Leader { value } else { bounded(proven.min(granted).max(mean)) };
         let unattended = unattended.max(traffic.unattended_floor(gate));
         Wish {
             rate: Some(if shut { Rate::ZERO } else { value }),

@@ -2,10 +2,14 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{traffic::Traffic, window::Window};
+use super::{
+    adoption::Adoption,
+    traffic::{Exposed, Traffic},
+    window::Window,
+};
 use crate::{
     control::gate::{Shaper, Start, WINDOW},
-    model::{BrokerId, ClusterObservation, Earlier, Gate},
+    model::{BrokerId, ClusterObservation, Gate},
     units::{Bytes, Moment, Rate, Reading},
 };
 
@@ -16,6 +20,8 @@ const TAKING_HOLD: Duration = Duration::from_millis(600);
 const BACKSTOP: std::ops::Range<f64> = 1.5..8.0;
 /// Copies faster than this leave enough in the window to hurt when it comes back.
 const BURSTY: Rate = Rate::mb_per_second(30.0);
+/// A fetcher that has been shut out tries again after a second.
+const READMITTING: Duration = Duration::from_millis(1500);
 /// The slack at a leader gate that has to pace, as the follower gates should bind first.
 const LEADER_SLACK: f64 = 1.25;
 
@@ -28,21 +34,13 @@ pub struct Station {
     /// Until then, bytes come in that the submitter's rate let through. To pay them back would
     /// leave a gap in the window, and that would echo.
     opening_until: Moment,
+    exposed: Exposed,
+    readmitting_until: Moment,
     /// Whether the follower gate's window holds a plan's fast copy on a thread of its own.
     pub echoing: bool,
     pub window: Window,
     /// Set while the broker takes part in a move.
     pub adoption: Option<Adoption>,
-}
-
-/// What was on the broker when its moves were first seen.
-#[derive(Clone, Debug)]
-pub struct Adoption {
-    pub earlier: BTreeMap<Gate, Earlier>,
-    /// The rate that was in force on the moves.
-    pub in_force: Option<Rate>,
-    /// The same, if their submitter set it.
-    pub submitted: Option<Rate>,
 }
 
 impl Station {
@@ -53,6 +51,8 @@ impl Station {
             backstop: Rate::ZERO,
             unthrottled_until: Moment::default(),
             opening_until: Moment::default(),
+            exposed: Exposed::new(),
+            readmitting_until: Moment::default(),
             echoing: false,
             window: Window::new(now),
             adoption: None,
@@ -114,6 +114,9 @@ impl Station {
             self.prepare_follower_gate(now, traffic);
         }
         match gate {
+            Gate::Follower if now < self.readmitting_until => {
+                (wanted + self.received(WINDOW)) * BACKSTOP.end
+            }
             Gate::Follower if self.echoing && traffic.sources.is_empty() => floor,
             // Follower gates alone cannot keep several destinations from ganging up on a source.
             Gate::Leader if traffic.fan_out() > 1 => {
@@ -132,7 +135,13 @@ impl Station {
     }
 
     fn prepare_follower_gate(&mut self, now: Moment, traffic: &Traffic) {
-        if traffic.sources.is_empty() || now < self.opening_until {
+        // After a change of leader or replicas, a follower counts as behind until one fetch has
+        // passed the gate. Writes wait for it meanwhile, and the copies could keep it out for long.
+        if !traffic.exposed.is_subset(&self.exposed) && self.received(WINDOW) > Rate::ZERO {
+            self.readmitting_until = now + READMITTING;
+        }
+        self.exposed.clone_from(&traffic.exposed);
+        if traffic.sources.is_empty() || now < self.opening_until.max(self.readmitting_until) {
             self.shaper(Gate::Follower).forfeit();
         }
         let mean = self.received(WINDOW);

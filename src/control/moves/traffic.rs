@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::transfer::{Move, Stage};
 use crate::{
-    model::{BrokerId, ClusterObservation, Gate, Partition, ReplicaList},
+    model::{BrokerId, ClusterObservation, Gate, Partition, Placement, ReplicaList},
     units::{Bytes, Rate},
 };
 
@@ -14,6 +14,8 @@ pub const LEAST_GAIN: Rate = Rate::mb_per_second(1.001);
 const INGEST_MARGIN: f64 = 1.1;
 /// That of a few records a second varies by far more than a tenth.
 const SPARSE_MARGIN: Rate = Rate::mb_per_second(0.1);
+
+pub type Exposed = BTreeSet<(Partition, Option<BrokerId>, usize)>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Traffic {
@@ -42,6 +44,8 @@ pub struct Traffic {
     pub remaining: Bytes,
     /// The gates that also serve list entries which are not for a move.
     pub shared: BTreeSet<Gate>,
+    /// The live replicas that those entries put behind its follower gate, and where they lie.
+    pub exposed: Exposed,
 }
 
 impl Traffic {
@@ -165,21 +169,27 @@ fn tally_other_entries(
     for entry in other_entries(cluster, moving) {
         let Some(traffic) = brokers.get_mut(&entry.broker) else { continue };
         traffic.shared.insert(entry.gate);
+        let is_live = || cluster.leader_replica(&entry.partition).is_some_and(|it| it.live);
+        if entry.gate == Gate::Follower && entry.at.in_sync.contains(&entry.broker) && is_live() {
+            traffic.exposed.insert((entry.partition, entry.at.leader, entry.at.replicas.len()));
+        }
         *traffic.overhead.entry(entry.gate).or_default() += entry.live;
     }
 }
 
-pub struct OtherEntry {
+pub struct OtherEntry<'a> {
+    partition: Partition,
+    at: &'a Placement,
     pub broker: BrokerId,
     pub gate: Gate,
     live: Rate,
 }
 
 /// The listed replicas of partitions that are not moving, and every replica under a `*`.
-pub fn other_entries(
-    cluster: &ClusterObservation,
+pub fn other_entries<'a>(
+    cluster: &'a ClusterObservation,
     moving: &BTreeSet<&Partition>,
-) -> Vec<OtherEntry> {
+) -> Vec<OtherEntry<'a>> {
     let layout = &cluster.layout.value;
     let mut entries = Vec::new();
     for ((topic, side), list) in &layout.throttles.lists {
@@ -198,7 +208,8 @@ pub fn other_entries(
                     _ => placement.in_sync_followers().filter(|&b| b == broker).count(),
                 };
                 let live = cluster.ingest(&partition) * copies as f64;
-                entries.push(OtherEntry { broker, gate: side.gate(), live });
+                let (partition, gate) = (partition.clone(), side.gate());
+                entries.push(OtherEntry { partition, at: placement, broker, gate, live });
             }
         }
     }

@@ -40,7 +40,7 @@ impl FlowSensor {
             producer: identity(&mirror.tasks[0].producer_id),
             consumer: identity(&mirror.tasks[0].consumer_id),
             fetch_only: None,
-            produce_size: RequestSize { of_partition: Bytes(16 << 10), in_all: Bytes::mib(1) },
+            produce_size: RequestSize { of_partition: mirror.batch, in_all: Bytes::mib(1) },
             fetch_size: RequestSize { of_partition: Bytes::mib(1), in_all: Bytes::mib(50) },
             policy,
         };
@@ -63,7 +63,7 @@ impl FlowSensor {
                 };
                 progress.lag.include(lag);
                 let from = source.placement(original).replicas[0];
-                let route = Route { task, from, to: target.placement(copy).replicas };
+                let route = Route { task, from, to: target.placement(copy).replicas.into() };
                 let strand: &mut Strand = progress.strands.entry(route).or_default();
                 strand.hold(lag);
                 strand.arrived += end;

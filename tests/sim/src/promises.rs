@@ -39,7 +39,7 @@ pub struct Promises {
     moved: BTreeSet<Partition>,
     /// What is amiss now, and since when.
     lapses: BTreeMap<String, Seconds>,
-    last_probed: Seconds,
+    pub(crate) last_probed: Seconds,
     allowances: BTreeMap<Node, Rate>,
 }
 
@@ -109,7 +109,7 @@ impl Promises {
     ) {
         let (home, now) = (&plant.home, plant.home.now());
         self.moved.extend(home.reassignments().into_keys());
-        self.check_not_faster_blind(now, decision, reach);
+        self.check_not_faster_blind(now, decision);
         check_reasons(now, decision);
         if reach == Reach::Nothing {
             return self.lapses.clear();
@@ -122,10 +122,11 @@ impl Promises {
             assert!(mute <= GRACE, "promise 4, {now:.1} s: the mirror is muted for {mute:.1} s");
         }
         let lapses = unsafe_rates(home, policy.park).into_iter().chain(held_back(home));
-        self.lapses =
-            lapses.map(|it| (it.clone(), self.lapses.get(&it).copied().unwrap_or(now))).collect();
-        for (lapse, since) in &self.lapses {
-            assert!(now - since <= GRACE, "{lapse} from {since:.1} s to {now:.1} s");
+        let before = std::mem::take(&mut self.lapses);
+        for (lapse, detail) in lapses {
+            let since = before.get(&lapse).copied().unwrap_or(now);
+            assert!(now - since <= GRACE, "{lapse} from {since:.1} s to {now:.1} s: {detail}");
+            self.lapses.insert(lapse, since);
         }
     }
 
@@ -137,10 +138,7 @@ impl Promises {
         }
     }
 
-    fn check_not_faster_blind(&mut self, now: Seconds, decision: &Decision, reach: Reach) {
-        if reach == Reach::Everything {
-            self.last_probed = now;
-        }
+    fn check_not_faster_blind(&mut self, now: Seconds, decision: &Decision) {
         let steered = |reason: &Reason| ![Reason::Idle, Reason::NoLiveTraffic].contains(reason);
         let allowances = (decision.headroom.iter())
             .filter(|(_, headroom)| steered(&headroom.reason))
@@ -184,19 +182,23 @@ fn own_throttles(cluster: &Cluster) -> impl Iterator<Item = ((BrokerId, Side), R
     })
 }
 
+/// What is amiss, and details that may change while it lasts.
+type Lapse = (String, String);
+
 /// Parked partitions need no rate until they are let go.
-fn unsafe_rates(cluster: &Cluster, parking: bool) -> Vec<String> {
-    let too_low = |&((broker, side), rate): &((BrokerId, Side), Rate)| match side {
-        Side::Leader if parking => false,
-        Side::Follower if parking => rate < LEAST_GAIN,
-        _ => rate < listed_ingest(cluster, broker, side) + LEAST_GAIN,
-    };
-    let rates = own_throttles(cluster).filter(too_low);
-    rates
-        .map(|((broker, side), _)| {
-            format!("promise 3: {} of broker {broker} is too low", side.gate())
+fn unsafe_rates(cluster: &Cluster, parking: bool) -> Vec<Lapse> {
+    let lapse = |((broker, side), rate): ((BrokerId, Side), Rate)| {
+        let needed = match side {
+            Side::Leader if parking => Rate::ZERO,
+            Side::Follower if parking => LEAST_GAIN,
+            _ => listed_ingest(cluster, broker, side) + LEAST_GAIN,
+        };
+        (rate < needed).then(|| {
+            let lapse = format!("promise 3: {} of broker {broker} is too low", side.gate());
+            (lapse, format!("{rate} for {needed}, in {:?}", cluster.reassignments()))
         })
-        .collect()
+    };
+    own_throttles(cluster).filter_map(lapse).collect()
 }
 
 /// The live bytes of moving partitions that a gate counts.
@@ -214,13 +216,13 @@ fn listed_ingest(cluster: &Cluster, broker: BrokerId, side: Side) -> Rate {
                 Side::Leader => 0,
                 Side::Follower => usize::from(followers.contains(&broker)),
             };
-            cluster.ingest(&partition) * copies as f64
+            cluster.least_ingest(&partition, GRACE) * copies as f64
         });
     counted.sum()
 }
 
 /// The original replicas that a gate keeps out of the ISR by an entry that flyball could remove.
-fn held_back(cluster: &Cluster) -> Vec<String> {
+fn held_back(cluster: &Cluster) -> Vec<Lapse> {
     let mut lapses = Vec::new();
     for (partition, moving) in cluster.reassignments() {
         let placement = cluster.placement(&partition);
@@ -234,7 +236,8 @@ fn held_back(cluster: &Cluster) -> Vec<String> {
         };
         let behind = moving.originals().filter(|it| !placement.in_sync.contains(it));
         let held = behind.filter(|&it| named(leader, Side::Leader) || named(it, Side::Follower));
-        lapses.extend(held.map(|it| format!("promise 4: {partition} is held back on broker {it}")));
+        let lapse = |it| format!("promise 4: {partition} is held back on broker {it}");
+        lapses.extend(held.map(|it| (lapse(it), format!("{placement:?}"))));
     }
     lapses
 }

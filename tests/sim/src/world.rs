@@ -156,6 +156,9 @@ impl World {
         while let Some((_, event)) = self.script.pop_if(|(time, _)| *time <= now) {
             event(self);
         }
+        if self.reach == Reach::Everything {
+            self.promises.last_probed = now;
+        }
         self.govern();
         if now >= (self.trace.len() + 1) as Seconds {
             self.record_second();
@@ -169,7 +172,10 @@ impl World {
             _ => sidecar.act(&mut self.plant, &self.journal),
         };
         if sidecar.has_stopped() {
-            self.promises.check_left_behind(&self.plant.home);
+            // One that is stopped before its first tick has not taken anything on.
+            if !sidecar.decision.desired.is_empty() {
+                self.promises.check_left_behind(&self.plant.home);
+            }
             return self.kill();
         }
         for effect in effects {

@@ -28,9 +28,10 @@ use crate::{
     units::Moment,
 };
 
-/// How often the waiting moves are looked at, measured and ordered again, and the least time
-/// for each move.
-const REVIEW: (Duration, Duration) = (Duration::from_secs(5), Duration::from_millis(2));
+/// How often the waiting moves are ordered again, and the least time for each move.
+const REVIEW: (Duration, Duration) = (Duration::from_secs(5), Duration::from_millis(20));
+/// How many of them are looked at and measured in one step.
+const FOLLOWED: usize = 250;
 /// No move starts on an older picture of the cluster.
 const FRESH: Duration = Duration::from_secs(5);
 /// The cluster is read this often, so an earlier step would learn nothing.
@@ -47,6 +48,7 @@ pub struct Run {
     /// The waiting tasks, in the order they should start in.
     queue: Vec<usize>,
     reviewed: Option<Moment>,
+    steps: usize,
     /// The brokers that unfinished moves end on, with since when each has been down.
     targets: BTreeMap<BrokerId, Option<Moment>>,
     promotions: Promotions,
@@ -65,6 +67,7 @@ impl Run {
             began: tick.now,
             queue: Vec::new(),
             reviewed: None,
+            steps: 0,
             targets: BTreeMap::new(),
             promotions: Promotions::new(tick.now),
             forecast: Forecast::default(),
@@ -120,12 +123,18 @@ impl Run {
         let lasting = tick.cluster.refusals.iter().filter(|refusal| refusal.lasting);
         let refusals = lasting.into_group_map_by(|refusal| refusal.order.partition());
         let accepted = tick.cluster.accepted.iter().into_group_map_by(|order| order.partition());
-        for task in self.ledger.tasks.iter_mut().filter(|task| !task.phase.has_ended()) {
-            if review || task.phase.is_active() || task.is_in_doubt() {
+        let stride = self.reviewed.map_or(1, |_| self.queue.len() / FOLLOWED + 1);
+        self.steps += 1;
+        let tasks = (self.steps..).zip(&mut self.ledger.tasks);
+        for (turn, task) in tasks.filter(|(_, task)| !task.phase.has_ended()) {
+            if turn % stride == 0 || task.phase.is_active() || task.is_in_doubt() {
                 for order in accepted.get(&task.step.partition).into_iter().flatten() {
                     task.accepted(order, tick.now);
                 }
-                task.follow(tick.cluster);
+                // An older picture may show a move as done that has since been undone.
+                if tick.cluster.layout.at >= self.began {
+                    task.follow(tick.cluster);
+                }
                 task.refresh(tick.cluster);
                 for refusal in refusals.get(&task.step.partition).into_iter().flatten() {
                     task.refused(&refusal.order, &refusal.cause, tick.cluster);

@@ -10,14 +10,15 @@ use crate::Seconds;
 
 /// `buffer.memory`: a task stops reading while its producer holds this much.
 const BUFFER: u64 = 32 << 20;
-/// The size of the batches handed to the producer: its default `batch.size`.
-const BATCH: u64 = 16 << 10;
+/// The size of the batches handed to the producer, unless it is set.
+const BATCH: Bytes = Bytes(64 << 10);
 
 pub struct Mirror {
     pub flow: FlowId,
     pub tasks: Vec<Task>,
     /// A stopped mirror reads nothing.
     pub stopped: bool,
+    pub batch: Bytes,
 }
 
 pub struct Task {
@@ -58,14 +59,25 @@ impl Mirror {
             let producer_id = format!("connector-producer-{name}-{task}");
             Task {
                 consumer: source.add_consumer(&consumer_id, &from),
-                producer: target.add_producer(&producer_id, &to, Bytes(BATCH), Pace::Fed),
+                producer: target.add_producer(&producer_id, &to, BATCH, Pace::Fed),
                 handed_over: to.iter().map(|copy| (target.log_index[copy], 0)).collect(),
                 consumer_id,
                 producer_id,
                 partitions,
             }
         };
-        Self { tasks: (0..tasks).map(start_task).collect(), flow: name.into(), stopped: false }
+        Self {
+            tasks: (0..tasks).map(start_task).collect(),
+            flow: name.into(),
+            stopped: false,
+            batch: BATCH,
+        }
+    }
+
+    /// `batch.size`.
+    pub fn set_batch(&mut self, target: &mut Cluster, batch: Bytes) {
+        self.batch = batch;
+        self.tasks.iter().for_each(|task| target.producers[task.producer.0].record_size = batch.0);
     }
 
     /// To be called every [`SWEEP`](super::SWEEP), with both clusters at the same time.
@@ -75,7 +87,7 @@ impl Mirror {
             let mut buffered = 0;
             for (cursor, (log, handed)) in consumer.cursors.iter().zip(&mut task.handed_over) {
                 while *handed < cursor.position {
-                    let bytes = BATCH.min(cursor.position - *handed);
+                    let bytes = self.batch.0.min(cursor.position - *handed);
                     target.produce(task.producer, &[*log], bytes);
                     *handed += bytes;
                 }

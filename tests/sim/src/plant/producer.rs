@@ -33,7 +33,7 @@ pub struct Producer {
     pub client_id: String,
     pace: Pace,
     logs: Vec<usize>,
-    record_size: u64,
+    pub record_size: u64,
     /// An event for any other time is from before a change of pace.
     next_due: Seconds,
     follow_up: probe::Pace,
@@ -121,6 +121,15 @@ impl Cluster {
         Rate::new(self.producers.iter().map(share).sum())
     }
 
+    /// The same over so short a span, when chance brings few records.
+    pub fn least_ingest(&self, partition: &Partition, span: Seconds) -> Rate {
+        let log = self.log_index[partition];
+        let writers = self.producers.iter().filter(|producer| producer.logs.contains(&log));
+        let record = writers.map(|producer| producer.record_size).max().unwrap_or(0);
+        let mean = self.ingest(partition).bytes_per_second();
+        Rate::new(mean - 2.0 * (mean * record as f64 / span).sqrt())
+    }
+
     /// How the records that were due in a span of time fared. Unanswered ones count by their age.
     pub fn latencies(&self, id: ProducerId, from: Seconds, to: Seconds) -> Latencies {
         let answers = &self.producers[id.0].answers;
@@ -203,7 +212,10 @@ impl Cluster {
         }
         let most = match &self.producers[connection.producer.0] {
             // A request takes one batch from each partition.
-            Producer { pace: Pace::Fed, record_size, logs, .. } => record_size * logs.len() as u64,
+            Producer { pace: Pace::Fed, record_size, logs, .. } => {
+                let led = logs.iter().filter(|&&log| self.logs[log].leader == connection.broker);
+                record_size * led.count() as u64
+            }
             _ => MAX_REQUEST,
         };
         let (mut count, mut bytes) = (0, 0);

@@ -4,10 +4,13 @@ use std::{env, ops::Range, panic, sync::Mutex, thread};
 
 use sim::chaos::Chaos;
 
-/// Seeds 176 and 181 still fail, as `docs/simulator.md` describes.
-const USUAL: Range<u64> = 0..175;
+const USUAL: Range<u64> = 0..300;
 /// Those beyond the usual ones.
-const ONCE_FAILED: [u64; 13] = [183, 251, 272, 282, 309, 316, 332, 341, 343, 372, 414, 450, 499];
+const ONCE_FAILED: &[u64] = &[
+    309, 316, 332, 341, 343, 354, 372, 404, 414, 450, 499, 631, 662, 703, 757, 798, 825, 1065,
+    1107, 1164, 1395, 2688, 2732, 2955, 2967, 2974, 4497, 4822, 4942, 5288, 5891, 6180, 6235, 6913,
+    7048,
+];
 
 fn seeds() -> Range<u64> {
     let Ok(range) = env::var("SEEDS") else { return USUAL };
@@ -41,7 +44,7 @@ fn assert_all_pass(seeds: impl Iterator<Item = u64> + Send) {
 
 #[test]
 fn seeds_that_once_failed_pass() {
-    assert_all_pass(ONCE_FAILED.into_iter());
+    assert_all_pass(ONCE_FAILED.iter().copied());
 }
 
 #[test]
