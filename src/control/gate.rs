@@ -176,14 +176,13 @@ impl Shaper {
     }
 
     fn bytes_in_last(&self, span: Duration) -> Bytes {
-        let Some(last) = self.totals.back() else { return Bytes::ZERO };
-        let steps = self.totals.iter().zip(self.totals.iter().skip(1));
-        steps
-            .map(|(from, to)| {
-                let length = to.at.since(from.at);
-                let inside = span.saturating_sub(last.at.since(to.at)).min(length);
-                to.value.saturating_sub(from.value) / length * inside
-            })
-            .sum()
+        let Some((first, last)) = self.totals.front().zip(self.totals.back()) else {
+            return Bytes::ZERO;
+        };
+        let start = Moment(last.at.0.saturating_sub(span)).max(first.at);
+        let next = self.totals.partition_point(|total| total.at <= start);
+        let (from, to) = (self.totals[next - 1], self.totals.get(next).unwrap_or(last));
+        let part = to.value.saturating_sub(from.value) / to.at.since(from.at) * to.at.since(start);
+        last.value.saturating_sub(to.value) + part
     }
 }
