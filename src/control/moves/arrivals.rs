@@ -150,7 +150,9 @@ mod tests {
     fn over(seconds: &[([i32; 3], &str, &[i32])]) -> Vec<Vec<i32>> {
         let mut arrivals = Arrivals::default();
         let found = (0..).zip(seconds).map(|(second, &(homes, list, moving))| {
-            let moves = moving.iter().map(|&index| Move::over(Partition::new("t", index), vec![]));
+            let on_both =
+                |&index| Move::over(Partition::new("t", index), [1, 2].map(BrokerId).into());
+            let moves = moving.iter().map(on_both);
             let now = Moment(Duration::from_secs(second));
             let over = arrivals.watch(now, &layout(homes, list), &Vec::from_iter(moves));
             over.iter().map(|moved| moved.partition.index).collect()
