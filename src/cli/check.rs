@@ -108,6 +108,9 @@ fn settings(config: &Config) -> Table {
         );
         row("fetcher-memory", bound.memory.to_string());
     }
+    for url in &config.connect_url {
+        row("connect-url", crate::web::origin(url));
+    }
     row("park", config.park.to_string());
     row("pace-refills", config.pace_refills.to_string());
     row("dry-run", config.dry_run.to_string());

@@ -50,7 +50,7 @@ pub enum Hold {
         "paused at {_0}: {_1}. `flyball resume` goes on without that move, `flyball cancel` ends the plan"
     )]
     Interference(Partition, String),
-    #[display("waiting: the schedule allows no new moves at this hour")]
+    #[display("waiting: a time window or `flyball release` allows no new moves")]
     Schedule,
     #[display("waiting for the cluster to answer")]
     Stale,

@@ -69,7 +69,9 @@ pub enum Problem {
         replicas: usize,
         needed: usize,
     },
-    #[display("broker {broker} has too little disk: {excess} would go past {percent}% full")]
+    #[display(
+        "broker {broker} has too little disk: {excess} would go past {percent}% full (max-disk-use)"
+    )]
     DiskFull {
         broker: BrokerId,
         excess: Bytes,
@@ -312,7 +314,7 @@ mod tests {
         let onto_two = r#"{"topic":"t","partition":0,"replicas":[2],"log_dirs":["/a"]}"#;
         assert_eq!(
             findings(&cluster.check(onto_two)),
-            ["broker 2 has too little disk: 500.0 MB would go past 85% full"]
+            ["broker 2 has too little disk: 500.0 MB would go past 85% full (max-disk-use)"]
         );
         let swap = format!(r#"{onto_two},{{"topic":"t","partition":1,"replicas":[1]}}"#);
         assert!(!cluster.check(&swap).has_faults());

@@ -91,11 +91,6 @@ impl Cluster {
         self.launcher.broker(id).log_dir(index)
     }
 
-    /// What a broker has logged since its last start: warnings and errors.
-    pub fn broker_log(&self, id: BrokerId) -> String {
-        self.broker(id).process.log()
-    }
-
     /// Kills a broker with SIGKILL. The controller notices after about 9 s.
     pub fn kill(&self, id: BrokerId) {
         self.broker(id).process.kill();
