@@ -18,7 +18,7 @@ use crate::trial::megabytes;
 const TOOLS: [Rival; 4] =
     [Rival::Topicctl, Rival::Autothrottle, Rival::CruiseControl, Rival::Confluent];
 /// How many rungs a swept setting goes down if its runs turn out unsafe.
-const SECOND_CHANCES: usize = 3;
+const SECOND_CHANCES: usize = 6;
 
 pub struct Standings {
     pub course: Course,
