@@ -24,6 +24,8 @@ const CLAIMING: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug, Default)]
 pub struct Arrivals {
     seen: Option<(Arc<Settings>, Arc<Topology>)>,
+    /// The time of the call before this one.
+    watched: Moment,
     /// `None` for the partitions that were listed from the start.
     listed: BTreeMap<Partition, Option<Moment>>,
     /// When each partition was last a governed move, and on which brokers.
@@ -61,6 +63,7 @@ impl Arrivals {
         if let Some((_, topology)) = before {
             self.find_unseen(now, &topology, &layout.topology, moves);
         }
+        self.watched = now;
         let governed =
             |moving: &Move| (moving.partition.clone(), (now, moving.brokers().collect()));
         self.governed.extend(moves.iter().map(governed));
@@ -79,7 +82,8 @@ impl Arrivals {
     /// Whether entries from `listed_at`, and the rates of `holders`, were a governed move's.
     fn is_claimed(&self, partition: &Partition, listed_at: Moment, holders: &[BrokerId]) -> bool {
         self.governed.get(partition).is_some_and(|(at, brokers)| {
-            *at >= listed_at && holders.iter().all(|holder| brokers.contains(holder))
+            *at >= listed_at.min(self.watched)
+                && holders.iter().all(|holder| brokers.contains(holder))
         })
     }
 

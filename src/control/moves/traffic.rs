@@ -191,6 +191,10 @@ pub fn other_entries<'a>(
     moving: &BTreeSet<&Partition>,
 ) -> Vec<OtherEntry<'a>> {
     let layout = &cluster.layout.value;
+    let is_copy = |partition: &Partition, at: &Placement, broker| {
+        let moving = layout.reassignments.get(partition);
+        !at.in_sync.contains(&broker) && moving.is_some_and(|it| it.adding.contains(&broker))
+    };
     let mut entries = Vec::new();
     for ((topic, side), list) in &layout.throttles.lists {
         let Some((list, placements)) = list.as_ref().zip(layout.topology.topics.get(topic)) else {
@@ -205,7 +209,9 @@ pub fn other_entries<'a>(
                 let copies = match side.gate() {
                     Gate::Leader if placement.leader != Some(broker) => 0,
                     Gate::Leader => placement.in_sync_followers().count(),
-                    _ => placement.in_sync_followers().filter(|&b| b == broker).count(),
+                    // A copy's ingest is in its floor. Any other follower has to keep up or catch up.
+                    _ if is_copy(&partition, placement, broker) => 0,
+                    _ => usize::from(placement.leader != Some(broker)),
                 };
                 let live = cluster.ingest(&partition) * copies as f64;
                 let (partition, gate) = (partition.clone(), side.gate());
