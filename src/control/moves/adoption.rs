@@ -39,7 +39,7 @@ impl Evidence<'_> {
         let by_a_tool = listed.iter().filter(|moving| !moving.own && !self.is_inherited(moving));
         let listed_at = by_a_tool.clone().filter_map(|it| arrivals.listed_at(now, &it.partition));
         let listed_at = listed_at.chain(arrivals.announced(now, broker)).min();
-        let with_a_tool = listed_at.is_some() || { by_a_tool }.next().is_some();
+        let with_a_tool = listed_at.is_some() || by_a_tool.count() > 0;
         let earlier = |gate| match with_a_tool && gate != Gate::LogDir {
             true => standing.earlier(now, (broker, gate), traffic, listed_at),
             false => standing.last_seen((broker, gate)),

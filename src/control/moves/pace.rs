@@ -73,8 +73,8 @@ impl Moves {
     fn ceiling(&self, broker: BrokerId, ingest: Rate, bounds: &Bounds) -> Option<Ceiling> {
         let Bounds { policy, agenda, view, .. } = bounds;
         // The journal also knows of `--additional --throttle`, and of rates from before a restart.
-        let gates = [Gate::Follower, Gate::Leader].into_iter();
-        let journalled = { gates }.find_map(|gate| self.claim(view, broker, gate)?.submitted);
+        let mut gates = [Gate::Follower, Gate::Leader].into_iter();
+        let journalled = gates.find_map(|gate| self.claim(view, broker, gate)?.submitted);
         let adopted = self.stations[&broker].adoption.as_ref().and_then(|found| found.submitted);
         let submitted = journalled.map(|value| Rate::new(value as f64)).or(adopted);
         let ceilings = [

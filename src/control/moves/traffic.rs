@@ -15,6 +15,7 @@ const INGEST_MARGIN: f64 = 1.1;
 /// That of a few records a second varies by far more than a tenth.
 const SPARSE_MARGIN: Rate = Rate::mb_per_second(0.1);
 
+/// Each partition with its leader and its number of replicas, as a change of either is a new epoch.
 pub type Exposed = BTreeSet<(Partition, Option<BrokerId>, usize)>;
 
 #[derive(Clone, Debug, Default)]
