@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{arrivals::SUBMITTING, traffic::Traffic};
 use crate::{
     model::{BrokerId, Earlier, Gate, Limit, Settings},
-    state::claims::is_signed,
+    state::claims::{LimitClaim, is_signed},
     units::Moment,
 };
 
@@ -19,6 +19,8 @@ pub struct StandingRates {
     /// Each gate's recent values, oldest first.
     history: BTreeMap<Limit, Vec<Sighting>>,
     moved: BTreeMap<BrokerId, Moment>,
+    /// Rates that the journal had as a move's. A reading may show one after it is gone.
+    submitted: BTreeMap<Limit, u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +42,10 @@ impl StandingRates {
             if self.moved.contains_key(broker) || value.is_some_and(is_signed) {
                 continue;
             }
+            if value.is_some() && self.submitted.get(limit) == value.as_ref() {
+                continue;
+            }
+            self.submitted.remove(limit);
             let history = self.history.entry(limit.clone()).or_default();
             if history.last().is_none_or(|last| last.value != value) {
                 let in_doubt = value.is_some() && !history.is_empty();
@@ -49,6 +55,11 @@ impl StandingRates {
             let old = history.iter().rposition(|seen| now.since(seen.standing_from) > SUBMITTING);
             history.drain(..old.unwrap_or(0));
         }
+    }
+
+    pub fn believe(&mut self, claim: &LimitClaim) {
+        self.confirm(claim.limit.clone(), claim.original);
+        self.submitted.extend(claim.submitted.map(|value| (claim.limit.clone(), value)));
     }
 
     /// A gate that flyball holds will return to this, whether or not this instance ever saw it.
@@ -115,6 +126,21 @@ mod tests {
     #[test]
     fn a_rate_set_a_moment_before_the_move_and_apart_from_it_returns() {
         assert_eq!(earlier(&[None, Some(77), Some(77)], Some(3)), Earlier::Was(Some(77)));
+    }
+
+    #[test]
+    fn a_moves_rate_that_is_read_after_it_was_put_back_is_no_original() {
+        let (mut rates, limit) = (StandingRates::default(), Limit::Throttle(GATE.0, GATE.1));
+        let (original, submitted) = (Some(77), Some(5));
+        rates.believe(&LimitClaim {
+            cluster: "A".into(),
+            limit: limit.clone(),
+            original,
+            submitted,
+        });
+        let stale = Settings { limits: [(limit, submitted)].into(), ..Settings::default() };
+        rates.watch(Moment::default(), &stale, &BTreeMap::new());
+        assert_eq!(rates.last_seen(GATE), Earlier::Seen(original));
     }
 
     #[test]

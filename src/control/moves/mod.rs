@@ -32,8 +32,8 @@ use super::{
     plans::Room,
 };
 use crate::{
-    model::{BrokerId, ClusterId, ClusterObservation, Policy, Topic, Topology},
-    state::View,
+    model::{BrokerId, ClusterId, ClusterObservation, Policy, Scope, Topic, Topology},
+    state::{View, claims::LimitClaim},
     units::{Moment, Rate},
 };
 
@@ -113,6 +113,8 @@ impl Moves {
         self.ingest.settle(now, &mut traffic);
         let found = &cluster.layout.value.throttles;
         self.standing.watch(now, found, &traffic);
+        let claims = view.all::<LimitClaim>(&Scope::Moves).unwrap_or_default();
+        claims.values().for_each(|claim| self.standing.believe(claim));
         let (standing, arrivals) = (&self.standing, &self.arrivals);
         let evidence = Evidence { now, moves: &moves, found, view, standing, arrivals };
         for (&broker, traffic) in &traffic {

@@ -125,14 +125,11 @@ impl Moves {
             for gate in traffic.claimed_gates() {
                 let cap = ceilings.get(&broker).map_or(Rate::MAX, |ceiling| ceiling.rate);
                 let wish = self.wish(workload, (broker, gate), granted(gate), cap, headroom);
-                let (limit, claim) =
-                    (Limit::Throttle(broker, gate), self.claim(bounds.view, broker, gate));
-                match (claim, wish.earlier) {
-                    (Some(claim), _) => self.standing.confirm(limit.clone(), claim.original),
-                    (None, Earlier::Was(original)) => {
-                        self.standing.confirm(limit.clone(), original)
-                    }
-                    (None, _) => {}
+                let limit = Limit::Throttle(broker, gate);
+                if let (None, Earlier::Was(original)) =
+                    (self.claim(bounds.view, broker, gate), wish.earlier)
+                {
+                    self.standing.confirm(limit.clone(), original);
                 }
                 desired.limits.insert((self.cluster.clone(), limit), wish);
             }
