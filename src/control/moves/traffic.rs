@@ -12,7 +12,7 @@ use crate::{
 pub const LEAST_GAIN: Rate = Rate::mb_per_second(1.001);
 /// Ingest is an estimate, and varies.
 const INGEST_MARGIN: f64 = 1.1;
-/// That of a few records a second varies by far more than a tenth.
+/// That of a few records a second varies by far more than a tenth, and may read as none.
 const SPARSE_MARGIN: Rate = Rate::mb_per_second(0.1);
 
 /// Each partition with its leader and its number of replicas, as a change of either is a new epoch.
@@ -51,10 +51,8 @@ pub struct Traffic {
 
 impl Traffic {
     pub fn floor(&self, gate: Gate) -> Rate {
-        self.gates.get(&gate).map_or(Rate::ZERO, |&ingest| {
-            let unseen = if ingest > Rate::ZERO { SPARSE_MARGIN } else { Rate::ZERO };
-            ingest * INGEST_MARGIN + unseen + LEAST_GAIN
-        })
+        let above = |&ingest: &Rate| ingest * INGEST_MARGIN + SPARSE_MARGIN + LEAST_GAIN;
+        self.gates.get(&gate).map_or(Rate::ZERO, above)
     }
 
     pub fn overhead(&self, gate: Gate) -> Rate {

@@ -39,7 +39,7 @@ pub struct Move {
     pub shares_thread: bool,
     /// The adding replicas that are not in sync yet, and what each has left, if that is known.
     pub destinations: BTreeMap<BrokerId, Option<Bytes>>,
-    /// The in-sync followers that the source feeds besides.
+    /// The other followers that the source feeds, in sync or catching up.
     pub followers: usize,
 }
 
@@ -92,8 +92,8 @@ impl Move {
             ingest: cluster.ingest(partition),
             live: (cluster.leader_replica(partition))
                 .is_some_and(|replica| replica.live || replica.growth > Rate::ZERO),
+            followers: placement.replicas.len().saturating_sub(1 + behind.clone().count()),
             destinations: behind.map(|&to| (to, left(to))).collect(),
-            followers: placement.in_sync_followers().count(),
         })
     }
 

@@ -122,6 +122,9 @@ impl Chaos {
             let (now, moving) = (self.world.now(), self.world.plant.home.reassignments());
             if !self.world.is_governed() || self.world.reach == Reach::Nothing {
                 self.away.push((from, now));
+                // Entries that flyball did not see arrive are not its to remove.
+                let unseen = self.throttled_at.last().is_some_and(|at| now - at < NOTICE);
+                self.world.promises.foreign_entries |= unseen || !self.original.lists.is_empty();
             }
             if !self.world.is_governed() {
                 // An owner that died between submitting and journalling that left no trace.
