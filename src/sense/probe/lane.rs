@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use tokio::{sync::watch, time::timeout};
 
-use super::Pace;
+use super::pace::{Pace, Ration};
 use crate::{
     clock,
     kafka::{self, Acks, Batch, Client, Code, Connection},
@@ -17,7 +17,10 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assignment {
     pub partitions: Vec<Partition>,
+    /// After a quick request.
     pub pause: Duration,
+    /// The least time between requests, on average.
+    pub spacing: Duration,
 }
 
 const RETRY: Duration = Duration::from_millis(250);
@@ -30,11 +33,11 @@ pub async fn probe(
     mut told: watch::Receiver<Assignment>,
 ) {
     let mut connection = client.connection(lane.leader);
-    let mut pace = Pace::default();
+    let (mut pace, mut ration) = (Pace::default(), Ration::default());
     // A partition's first write opens files, and waits for its follower to notice it.
     let mut warmed = Vec::new();
     while told.has_changed().is_ok() {
-        let Assignment { partitions, pause } = told.borrow_and_update().clone();
+        let Assignment { partitions, pause, spacing } = told.borrow_and_update().clone();
         let warm = warmed == partitions;
         let connected = connection.ready().await;
         let sent = clock::now();
@@ -65,8 +68,12 @@ pub async fn probe(
             _ = timeout(pause.max(RETRY), told.changed()).await;
         } else if !warm {
             warmed = partitions;
-        } else if !pace.follow_up(took) {
-            _ = timeout(pause, told.changed()).await;
+        } else {
+            let wait = if pace.follow_up(took) { Duration::ZERO } else { pause };
+            let wait = wait.max(ration.spend(clock::now(), spacing));
+            if !wait.is_zero() {
+                _ = timeout(wait, told.changed()).await;
+            }
         }
     }
 }

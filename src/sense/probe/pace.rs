@@ -2,8 +2,11 @@
 //!
 //! A busy producer suffers from runs of slow requests, which sparse samples cannot show. So after
 //! a slow request the next goes at once. That costs little, since slow requests are few a second.
+//! Hundreds of lanes could still swamp the probe itself, so each has a ration.
 
 use std::time::Duration;
+
+use crate::units::Moment;
 
 /// A request is slow at this multiple of the lane's usual time, and never under the minimum.
 const SLOW_FACTOR: u32 = 2;
@@ -11,6 +14,10 @@ const SLOW_MINIMUM: Duration = Duration::from_millis(6);
 /// These steps settle where a quarter of the requests are quicker than the usual time.
 const STEP_UP: f64 = 1.002;
 const STEP_DOWN: f64 = 0.994;
+
+/// What all lanes together may send in a second, and how far one may run ahead of its share.
+const REQUESTS_A_SECOND: u32 = 4096;
+const LONGEST_RUN: u32 = 24;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pace {
@@ -23,5 +30,45 @@ impl Pace {
         let usual = self.usual.map_or(took, |usual| usual.min(took * 2));
         self.usual = Some(usual.mul_f64(if took > usual { STEP_UP } else { STEP_DOWN }));
         took > (usual * SLOW_FACTOR).max(SLOW_MINIMUM)
+    }
+}
+
+/// Keeps a lane to one request for each `spacing`, on average.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ration {
+    spent_until: Moment,
+}
+
+impl Ration {
+    /// It goes in steps, so that it seldom changes.
+    pub fn spacing(lanes: usize) -> Duration {
+        Duration::from_secs(lanes.next_power_of_two() as u64) / REQUESTS_A_SECOND
+    }
+
+    /// Counts a request, and returns the least wait before the next.
+    pub fn spend(&mut self, now: Moment, spacing: Duration) -> Duration {
+        self.spent_until = self.spent_until.max(now) + spacing;
+        self.spent_until.since(now + spacing * LONGEST_RUN)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What one of so many lanes sends in a minute, when each answer takes 10 ms.
+    fn sent_back_to_back(lanes: usize) -> u32 {
+        let (mut ration, mut now, mut sent) = (Ration::default(), Moment::default(), 0);
+        while now.0 < Duration::from_secs(60) {
+            now = now + Duration::from_millis(10);
+            (now, sent) = (now + ration.spend(now, Ration::spacing(lanes)), sent + 1);
+        }
+        sent
+    }
+
+    #[test]
+    fn only_many_lanes_are_held_back() {
+        assert_eq!(sent_back_to_back(32), 6000);
+        assert!((480..=480 + LONGEST_RUN + 1).contains(&sent_back_to_back(512)));
     }
 }

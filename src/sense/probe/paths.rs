@@ -16,6 +16,8 @@ const NEARBY: Duration = Duration::from_millis(200);
 const IDLE: Duration = Duration::from_secs(2);
 /// The lanes that a busy broker leads, and those it follows, that are probed besides shared ones.
 const WITNESSES: usize = 3;
+/// With many busy brokers each has fewer, down to one, so that they need about this many in all.
+const ALL_WITNESSES: usize = 200;
 /// A cluster with no more live paths than this has them all ready before a copy needs them.
 const KEPT_READY: usize = 48;
 
@@ -28,7 +30,12 @@ pub struct Path {
 
 /// The paths that live writes take.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct LivePaths(BTreeMap<Lane, BTreeSet<u32>>);
+pub struct LivePaths {
+    all: BTreeSet<Path>,
+    /// The few lanes that are to speak for each broker as a leader, and as a follower.
+    led: BTreeMap<BrokerId, Vec<Lane>>,
+    followed: BTreeMap<BrokerId, Vec<Lane>>,
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Choice {
@@ -40,11 +47,16 @@ pub struct Choice {
 
 impl LivePaths {
     pub fn of(cluster: &ClusterObservation) -> Self {
-        Self(cluster.live_paths().into_grouping_map().collect().into_iter().collect())
+        let all: BTreeSet<_> =
+            cluster.live_paths().map(|(lane, thread)| Path { lane, thread }).collect();
+        let lanes = || all.iter().map(|path| path.lane).dedup();
+        let led = witnesses(lanes().map(|lane| (lane.leader, lane)));
+        let followed = witnesses(lanes().filter_map(|lane| Some((lane.follower?, lane))));
+        Self { all, led, followed }
     }
 
     pub fn contains(&self, path: Path) -> bool {
-        self.0.get(&path.lane).is_some_and(|threads| threads.contains(&path.thread))
+        self.all.contains(&path)
     }
 
     /// `busy` are the brokers that background traffic crosses, or lately did.
@@ -54,29 +66,34 @@ impl LivePaths {
             choice.paths.push(path);
             choice.lanes.insert(path.lane, SHARED);
         }
-        let led = self.0.keys().copied().into_group_map_by(|lane| lane.leader);
-        let followed = self.0.keys().copied().into_group_map_by(|lane| lane.follower);
+        let witnesses = (ALL_WITNESSES / busy.len().max(1)).max(1);
         let quiet = layout.topology.brokers.keys().filter(|broker| !busy.contains(broker));
         for &broker in busy.iter().chain(quiet) {
-            let lanes = [led.get(&broker), followed.get(&Some(broker))].into_iter().flatten();
+            let lanes = [self.led.get(&broker), self.followed.get(&broker)].into_iter().flatten();
             let (sides, each, pause) =
-                if busy.contains(&broker) { (2, WITNESSES, NEARBY) } else { (1, 1, IDLE) };
+                if busy.contains(&broker) { (2, witnesses, NEARBY) } else { (1, 1, IDLE) };
             for &lane in lanes.take(sides).flat_map(|lanes| lanes.iter().take(each)) {
-                choice.paths.extend(self.paths_of(lane).take(1));
+                choice.paths.extend(self.all.range(Path { lane, thread: 0 }..).next());
                 choice.lanes.entry(lane).or_insert(pause);
             }
         }
-        if self.0.values().map(BTreeSet::len).sum::<usize>() <= KEPT_READY {
-            choice.paths.extend(self.0.keys().flat_map(|&lane| self.paths_of(lane)));
+        if self.all.len() <= KEPT_READY {
+            choice.paths.extend(&self.all);
         }
         let mut seen = BTreeSet::new();
         choice.paths.retain(|&path| seen.insert(path));
         choice
     }
+}
 
-    fn paths_of(&self, lane: Lane) -> impl Iterator<Item = Path> {
-        self.0[&lane].iter().map(move |&thread| Path { lane, thread })
-    }
+/// Each broker's lanes to its nearest neighbours by number. One lane then serves both of its ends,
+/// and no broker is everyone's choice.
+fn witnesses(lanes: impl Iterator<Item = (BrokerId, Lane)>) -> BTreeMap<BrokerId, Vec<Lane>> {
+    let distance =
+        |lane: &Lane| lane.follower.map(|to| to.0.wrapping_sub(lane.leader.0).cast_unsigned());
+    let nearest =
+        |lanes: Vec<Lane>| lanes.into_iter().k_smallest_by_key(WITNESSES, distance).collect();
+    lanes.into_group_map().into_iter().map(|(broker, lanes)| (broker, nearest(lanes))).collect()
 }
 
 /// The brokers at either end of a copy, between brokers or between log directories.
@@ -93,7 +110,7 @@ pub fn copying(cluster: &ClusterObservation, probe: &Topic) -> impl Iterator<Ite
 fn copies(layout: &Layout, probe: &Topic) -> impl Iterator<Item = Path> {
     let moves = layout.reassignments.iter().filter(move |(partition, _)| partition.topic != *probe);
     moves.flat_map(move |(partition, moving)| {
-        let leader = layout.topology.placement(partition).and_then(|placement| placement.leader);
+        let leader = layout.topology.leader(partition);
         moving.adding.iter().filter_map(move |&follower| {
             let thread = partition.fetcher_thread(layout.fetcher_threads(follower));
             Some(Path { lane: Lane { leader: leader?, follower: Some(follower) }, thread })

@@ -7,8 +7,9 @@ use std::{
 
 use super::{
     Assignment,
+    pace::Ration,
     paths::{self, LivePaths},
-    pool::{Changes, Pool},
+    pool::{Changes, MOST_PARTITIONS, Pool},
 };
 use crate::{
     model::{BrokerId, ClusterObservation, Lane, Topic, Topology},
@@ -59,11 +60,14 @@ impl Steward {
         let choice = self.live.choose(layout, &self.topic, &busy);
 
         let pool = Pool { topic: &self.topic, layout };
-        let mut lanes = BTreeMap::new();
+        let (mut lanes, spacing) =
+            (BTreeMap::new(), Ration::spacing(choice.lanes.len().min(MOST_PARTITIONS)));
         for (path, slot) in BTreeMap::from_iter(pool.ready()) {
             if let Some(&pause) = choice.lanes.get(&path.lane).filter(|_| self.live.contains(path))
             {
-                let unassigned = Assignment { partitions: Vec::new(), pause };
+                // Half of the ration is kept for following up slow requests.
+                let pause = pause.max(spacing * 2);
+                let unassigned = Assignment { partitions: Vec::new(), pause, spacing };
                 lanes.entry(path.lane).or_insert(unassigned).partitions.push(slot);
             }
         }

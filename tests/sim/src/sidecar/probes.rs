@@ -82,11 +82,13 @@ impl Probe {
         if assignment == self.assignment {
             return;
         }
-        let pace = assignment.as_ref().map_or(Pace::Fed, |Assignment { partitions, pause }| {
-            self.warm &= self.assignment.as_ref().is_some_and(|was| was.partitions == *partitions);
-            cluster.set_partitions(self.producer, partitions);
-            Pace::Probe { pause: pause.as_secs_f64(), acks_all: lane.follower.is_some() }
-        });
+        let pace =
+            assignment.as_ref().map_or(Pace::Fed, |Assignment { partitions, pause, .. }| {
+                self.warm &=
+                    self.assignment.as_ref().is_some_and(|was| was.partitions == *partitions);
+                cluster.set_partitions(self.producer, partitions);
+                Pace::Probe { pause: pause.as_secs_f64(), acks_all: lane.follower.is_some() }
+            });
         cluster.set_pace(self.producer, pace);
         self.assignment = assignment;
     }
