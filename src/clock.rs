@@ -5,14 +5,26 @@ use std::{
     time::{Duration, Instant},
 };
 
+use rustix::time::{ClockId, clock_gettime};
+
 use crate::units::{Moment, Reading};
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// Tasks that wait for the same period wake together.
 pub fn next_multiple_of(period: Duration) -> tokio::time::Instant {
-    let periods = START.elapsed().div_duration_f64(period).floor() + 1.0;
-    (*START + period.mul_f64(periods)).into()
+    next_multiple_after(Duration::ZERO, period)
+}
+
+/// The same, with each multiple put off by `offset`.
+pub fn next_multiple_after(offset: Duration, period: Duration) -> tokio::time::Instant {
+    let periods = START.elapsed().saturating_sub(offset).div_duration_f64(period).floor() + 1.0;
+    (*START + offset + period.mul_f64(periods)).into()
+}
+
+/// The processor time that this thread has used.
+pub fn thread_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 pub fn now() -> Moment {

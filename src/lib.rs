@@ -22,6 +22,7 @@ pub mod report;
 mod rotating;
 pub mod sense;
 pub mod sidecar;
+mod sorted;
 pub mod state;
 pub mod units;
 pub mod web;

@@ -16,6 +16,7 @@ use std::{
 
 use crate::{
     model::{BrokerId, GroupId, GroupLag, Offsets, Partition},
+    sorted::take,
     units::{Moment, Reading},
 };
 
@@ -33,7 +34,8 @@ const FRESH: Duration = Duration::from_secs(25);
 /// Follows the groups of one cluster.
 #[derive(Debug, Default)]
 pub struct LagWatch {
-    groups: BTreeMap<GroupId, Group>,
+    /// In order.
+    groups: Vec<(GroupId, Group)>,
 }
 
 impl LagWatch {
@@ -46,16 +48,18 @@ impl LagWatch {
         groups: &BTreeMap<GroupId, Reading<Arc<GroupLag>>>,
         copying: bool,
     ) -> BTreeMap<GroupId, BTreeSet<BrokerId>> {
-        self.groups.retain(|id, _| groups.contains_key(id));
+        let room = Vec::with_capacity(groups.len());
+        let mut known = std::mem::replace(&mut self.groups, room).into_iter().peekable();
         let mut behind = BTreeMap::new();
         for (id, reading) in groups {
-            let group = self.groups.entry(id.clone()).or_default();
+            let mut group = take(&mut known, id).unwrap_or_default();
             if group.read_at != Some(reading.at) {
                 group.observe(reading, copying);
             }
             if !group.losing_on.is_empty() && reading.fresh(now, FRESH).is_some() {
                 behind.insert(id.clone(), group.losing_on.clone());
             }
+            self.groups.push((id.clone(), group));
         }
         behind
     }
@@ -72,10 +76,10 @@ struct Group {
 impl Group {
     fn observe(&mut self, reading: &Reading<Arc<GroupLag>>, copying: bool) {
         let elapsed = reading.at.since(self.read_at.replace(reading.at).unwrap_or(reading.at));
-        let mut known = BTreeMap::from_iter(std::mem::take(&mut self.tracks));
+        let mut known = std::mem::take(&mut self.tracks).into_iter().peekable();
         self.losing_on.clear();
         let tracks = reading.value.partitions.iter().map(|(partition, &offsets)| {
-            let mut track = known.remove(partition).unwrap_or_else(|| Track::new(offsets));
+            let mut track = take(&mut known, partition).unwrap_or_else(|| Track::new(offsets));
             track.observe(reading.at, offsets);
             if track.deserves_brake(elapsed, copying) {
                 self.losing_on.insert(offsets.leader);

@@ -71,7 +71,8 @@ impl Pool {
     }
 
     pub async fn open(&self) -> Result<Socket> {
-        let socket = Socket::open(&self.address, &self.security).await;
+        // Logging in takes 10 kB of state, which every request would otherwise carry along.
+        let socket = Box::pin(Socket::open(&self.address, &self.security)).await;
         self.state().failing = socket.is_err();
         let socket = socket?;
         self.forwards_to_controller.store(socket.versions().forwards_to_controller(), Relaxed);

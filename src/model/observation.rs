@@ -99,6 +99,7 @@ pub struct Replica {
     pub future: Option<Bytes>,
     /// How fast it grew lately. On a leader, that is the partition's ingest.
     pub growth: Rate,
+    pub in_sync: bool,
     /// Whether it grew, while in sync, in the last few minutes. Never true of internal topics,
     /// flyball's own or a mirror's targets.
     pub live: bool,
@@ -229,7 +230,7 @@ impl Layout {
 
     /// Whether either end of a copy is listed and has a rate.
     pub fn is_throttled(&self, partition: &Partition, to: BrokerId) -> bool {
-        let from = self.topology.placement(partition).and_then(|placement| placement.leader);
+        let from = self.topology.leader(partition);
         let mut ends =
             from.map(|from| (Side::Leader, from)).into_iter().chain([(Side::Follower, to)]);
         ends.any(|(side, broker)| {

@@ -118,7 +118,9 @@ impl fmt::Display for QuotaEntity {
 }
 
 /// Displays as its quota key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum QuotaKind {
     #[display("producer_byte_rate")]

@@ -70,7 +70,11 @@ fn instance(status: &Status) {
     alone.set("last_tick_timestamp_seconds", "When the last decision was made.", last_tick);
     describe_counter!("flyball_config_writes_total", "Throttles, lists and quotas written.");
     counter!("flyball_config_writes_total").absolute(instance.config_writes);
-    alone.set("tick_seconds", "The p99 of a tick's time, over 30 s.", status.tick_seconds);
+    alone.set(
+        "tick_seconds",
+        "The p99 of a tick's processor time, over 30 s.",
+        status.tick_seconds,
+    );
     describe_counter!("flyball_unthrottled_bytes_total", "What moves copied with no throttle.");
     counter!("flyball_unthrottled_bytes_total").absolute(status.unthrottled.0);
     alone.set("config_contested", "1 while another tool fights over a setting.", status.contested);

@@ -10,12 +10,7 @@ use super::{
     board::{Board, Sensor},
     meter::Meter,
 };
-use crate::{
-    clock,
-    kafka::Client,
-    model::{BrokerId, Layout, Partition, Survey},
-    units::Reading,
-};
+use crate::{clock, kafka::Client, model::BrokerId, units::Reading};
 
 /// The time between readings, plus what each replica that is read adds to it.
 const WATCH: (Duration, Duration) = (Duration::from_millis(200), Duration::from_micros(200));
@@ -58,8 +53,7 @@ async fn read(client: Client, board: Board, broker: BrokerId) {
                 let at = clock::now();
                 let progress = Arc::new(meter.progress(&sizes, &layout));
                 let count = sizes.replicas.len();
-                let survey =
-                    whole.then(|| meter.survey(at, packed(sizes, &layout), &layout, &not_live));
+                let survey = whole.then(|| meter.survey(at, sizes, &layout, &not_live));
                 let observation = &mut board.posts().observation;
                 if !progress.sizes.is_empty() || observation.progress.contains_key(&broker) {
                     observation.progress.insert(broker, Reading { at, value: progress });
@@ -72,16 +66,6 @@ async fn read(client: Client, board: Board, broker: BrokerId) {
         }
         _ = timeout(self::pause(WATCH, watched.len()), board.rearranged.notified()).await;
     }
-}
-
-/// Surveys are most of flyball's memory. With its map built at once and its topics' names shared
-/// with the layout, one takes under half as much.
-fn packed(survey: Survey, layout: &Layout) -> Survey {
-    let replicas = survey.replicas.into_iter().map(|(Partition { topic, index }, replica)| {
-        let known = layout.topology.topics.get_key_value(&topic).map(|(known, _)| known.clone());
-        (Partition::new(known.unwrap_or(topic), index), replica)
-    });
-    Survey { replicas: replicas.collect(), ..survey }
 }
 
 fn pause((least, each): (Duration, Duration), replicas: usize) -> Duration {

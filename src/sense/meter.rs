@@ -8,7 +8,8 @@ use std::{
 
 use super::NotLive;
 use crate::{
-    model::{BrokerId, Layout, Partition, Progress, Survey, Topology},
+    model::{BrokerId, Layout, Partition, Progress, Replica, Survey},
+    sorted::take,
     units::{Bytes, Moment, Rate, Reading},
 };
 
@@ -20,8 +21,7 @@ const SMOOTHING: Duration = Duration::from_millis(1500);
 #[derive(Debug)]
 pub struct Meter {
     broker: BrokerId,
-    /// The last survey, and which replicas were in sync then.
-    last: Option<(Reading<Arc<Survey>>, Arc<Topology>)>,
+    last: Option<Reading<Arc<Survey>>>,
     surveys: usize,
     progress: Progress,
     /// The source of each replica that was being added at the last reading.
@@ -39,43 +39,38 @@ impl Meter {
     pub fn survey(
         &mut self,
         now: Moment,
-        mut survey: Survey,
+        read: Survey,
         layout: &Layout,
         not_live: &NotLive,
     ) -> Option<Arc<Survey>> {
-        if let Some((last, topology)) = &self.last {
-            let elapsed = now.since(last.at);
-            let weight = match self.surveys {
-                1 => 1.0,
-                _ => 1.0 - (-elapsed.div_duration_f64(SMOOTHING)).exp(),
-            };
-            for (partition, replica) in &mut survey.replicas {
-                // A replica that is catching up grows too, but not by live writes.
-                let in_sync =
-                    topology.placement(partition).is_some_and(|p| p.in_sync.contains(&self.broker));
-                let Some(before) = last.value.replicas.get(partition) else { continue };
-                replica.written_for_seconds = before.written_for_seconds - elapsed.as_secs_f32();
-                if !in_sync {
-                    continue;
-                }
-                // Retention and compaction hide what was written meanwhile.
-                let grown =
-                    (replica.size >= before.size).then(|| replica.size.saturating_sub(before.size));
-                let rate = grown.map_or(before.growth, |grown| grown / elapsed);
-                let growth = before.growth * (1.0 - weight) + rate * weight;
-                replica.growth = if growth < Rate::new(1.0) { Rate::ZERO } else { growth };
-                if replica.size > before.size {
-                    replica.written_for_seconds = LIVE_FOR.as_secs_f32();
-                }
-                replica.live =
-                    replica.written_for_seconds > 0.0 && !not_live.contains(&partition.topic);
+        let elapsed = self.last.as_ref().map_or(Duration::ZERO, |last| now.since(last.at));
+        let weight = match self.surveys {
+            1 => 1.0,
+            _ => 1.0 - (-elapsed.div_duration_f64(SMOOTHING)).exp(),
+        };
+        let mut known = self.last.iter().flat_map(|last| &last.value.replicas).peekable();
+        let mut replicas = Vec::with_capacity(read.replicas.len());
+        for (mut partition, mut replica) in read.replicas {
+            if let Some((topic, placements)) =
+                layout.topology.topics.get_key_value(&partition.topic)
+            {
+                // Surveys are most of flyball's memory, so they share the layout's names.
+                partition.topic = topic.clone();
+                let placement = placements.get(partition.index as usize);
+                replica.in_sync = placement.is_some_and(|at| at.in_sync.contains(&self.broker));
             }
+            if let Some(before) = take(&mut known, &partition) {
+                follow(&mut replica, before, elapsed, weight);
+                replica.live &= !not_live.contains(&partition.topic);
+            }
+            replicas.push((partition, replica));
         }
+        let mut survey = Survey { replicas: replicas.into_iter().collect(), ..read };
         survey.trace_live_paths(self.broker, layout);
         let live = survey.replicas.values().filter(|replica| replica.live);
         survey.ingest = live.map(|replica| replica.growth).sum();
         let survey = Arc::new(survey);
-        self.last = Some((Reading { at: now, value: survey.clone() }, layout.topology.clone()));
+        self.last = Some(Reading { at: now, value: survey.clone() });
         self.surveys += 1;
         (self.surveys > 1).then_some(survey)
     }
@@ -123,12 +118,28 @@ impl Meter {
 
     fn copying<'a>(&self, layout: &'a Layout) -> impl Iterator<Item = &'a Partition> + use<'a> {
         let broker = self.broker;
-        let leads = move |partition: &Partition| {
-            layout.topology.placement(partition).is_some_and(|p| p.leader == Some(broker))
-        };
+        let leads = move |partition: &Partition| layout.topology.leader(partition) == Some(broker);
         (layout.reassignments.iter())
             .filter(move |(_, moving)| moving.replicas.contains(&broker))
             .filter(move |(partition, moving)| moving.adding.contains(&broker) || leads(partition))
             .map(|(partition, _)| partition)
     }
+}
+
+/// Works out a replica's growth since `before`, of which a new reading counts for `weight`.
+fn follow(replica: &mut Replica, before: &Replica, elapsed: Duration, weight: f64) {
+    replica.written_for_seconds = before.written_for_seconds - elapsed.as_secs_f32();
+    // A replica that is catching up grows too, but not by live writes.
+    if !before.in_sync {
+        return;
+    }
+    // Retention and compaction hide what was written meanwhile.
+    let grown = (replica.size >= before.size).then(|| replica.size.saturating_sub(before.size));
+    let rate = grown.map_or(before.growth, |grown| grown / elapsed);
+    let growth = before.growth * (1.0 - weight) + rate * weight;
+    replica.growth = if growth < Rate::new(1.0) { Rate::ZERO } else { growth };
+    if replica.size > before.size {
+        replica.written_for_seconds = LIVE_FOR.as_secs_f32();
+    }
+    replica.live = replica.written_for_seconds > 0.0;
 }

@@ -15,7 +15,7 @@ use futures_util::{Stream, StreamExt, stream};
 use itertools::Itertools;
 use tokio::{
     sync::{Notify, watch},
-    time::{Instant, timeout},
+    time::timeout,
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -156,10 +156,11 @@ impl Sidecar {
     ) -> T {
         let (mut stop, mut reloads) = (pin!(stop), pin!(reloads));
         loop {
-            let started = Instant::now();
+            let started = clock::thread_time();
             self.tick(reporter.as_mut());
-            self.tally.ticked(clock::now(), started.elapsed());
-            let rest = (started.elapsed() * LEAST_REST).min(REPORT_INTERVAL);
+            let took = clock::thread_time() - started;
+            self.tally.ticked(clock::now(), took);
+            let rest = (took * LEAST_REST).min(REPORT_INTERVAL);
             tokio::select! {
                 outcome = &mut stop => {
                     self.publishers.clear();

@@ -52,12 +52,13 @@ pub struct Felt {
 }
 
 /// A stretch of time in which arriving records felt latencies spread evenly over a range.
+/// Each tick does sums on thousands of these, so they are in plain seconds.
 #[derive(Clone, Copy, Debug)]
 struct Span {
     at: Moment,
-    length: Duration,
-    least: Duration,
-    most: Duration,
+    length: f32,
+    least: f32,
+    most: f32,
 }
 
 impl Felt {
@@ -99,7 +100,7 @@ impl Felt {
 
     /// How much of the remembered time has been measured.
     pub fn covered(&self) -> Duration {
-        self.spans.iter().map(|span| span.length).sum()
+        Duration::from_secs_f32(self.spans.iter().map(|span| span.length).sum())
     }
 
     /// What would be felt if every request were as quick as the quickest so far.
@@ -113,25 +114,25 @@ impl Felt {
 
     /// The share of requests over the limit, with near misses counted in part.
     pub fn slow_share(&self, now: Moment, over: Duration, yardstick: Yardstick) -> Option<f64> {
-        let room = (yardstick.limit - yardstick.floor).as_secs_f64();
-        let used = |latency: Duration| latency.saturating_sub(yardstick.floor).as_secs_f64() / room;
+        let (floor, limit) = (yardstick.floor.as_secs_f64(), yardstick.limit.as_secs_f64());
+        let used = |latency: f32| (f64::from(latency) - floor).max(0.0) / (limit - floor);
         let (mut slow, mut all) = (0.0, 0.0);
         for span in self.last(now, over) {
-            slow += span.length.as_secs_f64() * mean_miss(used(span.least), used(span.most));
-            all += span.length.as_secs_f64();
+            slow += f64::from(span.length) * mean_miss(used(span.least), used(span.most));
+            all += f64::from(span.length);
         }
         (all > 0.0).then(|| slow / all)
     }
 
-    pub fn quantile(&self, now: Moment, over: Duration, quantile: f64) -> Option<Duration> {
-        let spans = self.last(now, over).map(|span| ((span.least + span.most) / 2, span.length));
-        let spans = spans.sorted().collect_vec();
-        let mut left = spans.iter().map(|(_, length)| *length).sum::<Duration>().mul_f64(quantile);
-        let reached = spans.iter().find(|(_, length)| {
-            left = left.saturating_sub(*length);
-            left.is_zero()
+    pub fn quantile(&self, now: Moment, over: Duration, quantile: f32) -> Option<Duration> {
+        let spans = self.last(now, over).map(|span| (span.least.midpoint(span.most), span.length));
+        let spans = spans.sorted_unstable_by_key(|(latency, _)| latency.to_bits());
+        let mut left = spans.as_slice().iter().map(|(_, length)| length).sum::<f32>() * quantile;
+        let reached = spans.take_while_inclusive(|(_, length)| {
+            left -= length;
+            left > 0.0
         });
-        reached.map(|(latency, _)| *latency)
+        reached.last().map(|(latency, _)| Duration::from_secs_f32(latency))
     }
 
     fn last(&self, now: Moment, over: Duration) -> impl Iterator<Item = &Span> {
@@ -161,14 +162,19 @@ impl Felt {
     fn serve(&mut self, at: Moment, service: Duration) {
         self.pipeline.push_back(service);
         if self.pipeline.len() == self.depth {
-            let most = self.pipeline.iter().sum();
+            let most: Duration = self.pipeline.iter().sum();
             let length = self.pipeline.pop_front().unwrap_or_default();
-            self.spans.push_back(Span { at, length, least: most - length, most });
+            self.push_range(at, length, most - length, most);
         }
     }
 
     fn push(&mut self, at: Moment, length: Duration, latency: Duration) {
-        self.spans.push_back(Span { at, length, least: latency, most: latency });
+        self.push_range(at, length, latency, latency);
+    }
+
+    fn push_range(&mut self, at: Moment, length: Duration, least: Duration, most: Duration) {
+        let [length, least, most] = [length, least, most].map(|it| it.as_secs_f32());
+        self.spans.push_back(Span { at, length, least, most });
     }
 }
 
@@ -214,8 +220,9 @@ mod tests {
     fn a_run_of_requests_that_each_meet_the_objective_misses_it_for_a_busy_producer() {
         assert!((0.85..1.05).contains(&slow_seconds(&[25; 40])), "{}", slow_seconds(&[25; 40]));
         let (felt, now) = with_run(&[25; 40]);
-        assert_eq!(felt.quantile(now, MEMORY, 0.99), Some(ms(275) / 2));
-        assert_eq!(felt.quantile(now, MEMORY, 0.5), Some(ms(11) / 2));
+        let felt_ms = |share| felt.quantile(now, MEMORY, share).map(|it| it.as_secs_f32() * 1e3);
+        assert_eq!(felt_ms(0.99).map(f32::floor), Some(137.0));
+        assert_eq!(felt_ms(0.5).map(f32::floor), Some(5.0));
     }
 
     #[test]

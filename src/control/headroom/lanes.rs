@@ -72,7 +72,7 @@ impl<'a> Witnesses<'a> {
         self.lanes.iter().filter_map(|(lane, felt)| Some((*lane, felt.at_best()?)))
     }
 
-    pub fn quantiles(&self, over: Duration, share: f64) -> impl Iterator<Item = (Lane, Duration)> {
+    pub fn quantiles(&self, over: Duration, share: f32) -> impl Iterator<Item = (Lane, Duration)> {
         let quantile = move |(lane, felt): &(Lane, &Felt)| {
             Some((*lane, felt.quantile(self.now, over, share)?))
         };

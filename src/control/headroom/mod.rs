@@ -30,6 +30,7 @@ use self::{
 use super::lag::LagWatch;
 use crate::{
     model::{BrokerId, ClusterObservation, Headroom, Lane, Policy, Reason, Topology},
+    sorted::take,
     units::{Moment, Rate},
 };
 
@@ -129,8 +130,9 @@ impl ClusterHeadroom {
 
 /// Both ends of each replication path that fell out of sync.
 fn shrunk(before: &Topology, after: &Topology) -> impl Iterator<Item = BrokerId> {
+    let mut known = before.topics.iter().peekable();
     let topics =
-        after.topics.iter().filter_map(|(name, now)| Some((before.topics.get(name)?, now)));
+        (after.topics.iter()).filter_map(move |(name, now)| Some((take(&mut known, name)?, now)));
     let changed = topics.filter(|(was, now)| !Arc::ptr_eq(was, now) && was != now);
     changed.flat_map(|(was, now)| was.iter().zip(now.iter())).flat_map(|(was, now)| {
         let left = was.in_sync.iter().filter(|b| now.replicas.contains(b));
@@ -141,6 +143,7 @@ fn shrunk(before: &Topology, after: &Topology) -> impl Iterator<Item = BrokerId>
 fn liveness(now: Moment, cluster: &ClusterObservation, broker: BrokerId) -> Live {
     let survey = cluster.surveys.get(&broker).and_then(|read| read.fresh(now, SURVEY_STALE));
     match survey.filter(|_| cluster.layout.fresh(now, STALE * 2).is_some()) {
+        Some(survey) if survey.ingest > Rate::ZERO => Live::Present,
         Some(survey) if survey.replicas.values().any(|replica| replica.live) => Live::Present,
         Some(_) => Live::Absent,
         None => Live::Unknown,

@@ -1,9 +1,10 @@
 //! Turns a flow's running totals into smoothed rates.
 
-use std::{collections::BTreeMap, iter::Peekable, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crate::{
     model::{FlowProgress, Lag, Route, Shore, Strand},
+    sorted::take,
     units::{Bytes, Moment, Rate, Reading},
 };
 
@@ -72,7 +73,7 @@ impl Gauge {
         let mut known = std::mem::take(&mut self.routes).into_iter().peekable();
         let mut before = last.value.strands.iter().peekable();
         let routes = reading.value.strands.iter().map(|(route, &strand)| {
-            let (known, before) = (take(&mut known, route), take(&mut before, &route));
+            let (known, before) = (take(&mut known, route), take(&mut before, route));
             let before = before.copied().unwrap_or_default();
             (route.clone(), Traffic::after(known, before, strand, step, weights))
         });
@@ -164,12 +165,6 @@ impl Traffic {
     pub fn expansion(&self) -> f64 {
         ratio(self.written, self.mirrored)
     }
-}
-
-/// Passes over the entries before `key`, and takes its own if it has one.
-fn take<K: Ord, V>(sorted: &mut Peekable<impl Iterator<Item = (K, V)>>, key: &K) -> Option<V> {
-    while sorted.next_if(|(next, _)| next < key).is_some() {}
-    sorted.next_if(|(next, _)| next == key).map(|(_, value)| value)
 }
 
 /// One, until enough has passed to tell.

@@ -18,6 +18,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 pub use records::{Boost, Origin, Peaks, RaisedTasks};
 use serde::{Deserialize, Serialize};
 
@@ -132,11 +133,18 @@ impl Mirrors {
                 outcome.desired.entry(scope).or_default().limits.insert((id.cluster, limit), wish);
             }
         }
+        let users = self
+            .pacers
+            .values()
+            .flat_map(|it| it.first_buckets().map(move |id| (id, it)))
+            .into_group_map();
         for (id, pacer) in &self.pacers {
             if !pacer.is_ready() {
                 outcome.desired.remove(&pacer.flow().scope());
             }
-            let sharer = self.pacers.values().find(|other| pacer.shares_quota_with(other));
+            let mut sharers =
+                pacer.first_buckets().flat_map(|bucket| users[&bucket].iter().copied());
+            let sharer = sharers.find(|other| other.flow().id != *id);
             outcome.reports.insert(id.clone(), pacer.report(&self.buckets, sharer));
         }
         outcome

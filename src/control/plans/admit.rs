@@ -73,6 +73,11 @@ impl<'a> Admission<'a> {
         admission
     }
 
+    /// Whether it is no use to offer another move to this broker alone.
+    pub fn is_closed(&self, destination: BrokerId) -> bool {
+        self.lined_up.contains(&destination) && !self.has_room(Port::In(destination))
+    }
+
     /// Starts a waiting move if it is healthy and its windows have room.
     pub fn offer(&mut self, task: &mut Task) {
         let step = &task.step;

@@ -6,8 +6,11 @@ use itertools::Itertools;
 
 use crate::units::{Bytes, Moment};
 
-/// Enough to keep the gaps under 5% of their age for a day.
+/// The most points for one partition, which keep the gaps under 5% of their age for a day.
 const MOST_POINTS: usize = 256;
+/// Many partitions have fewer each, so that a long outage takes at most 32 MB in all.
+const ALL_POINTS: usize = 1 << 20;
+const LEAST_POINTS: usize = 16;
 
 /// The end of a log over time, back to the oldest record that is not yet mirrored.
 #[derive(Debug, Default)]
@@ -33,8 +36,14 @@ impl Arrivals {
             self.0.pop_back();
         }
         self.0.push_back(Point { at, end, bytes });
-        if self.0.len() > MOST_POINTS {
-            self.thin(at);
+    }
+
+    /// Keeps it to its share of memory, as one of so many `partitions`.
+    pub fn keep_small(&mut self, now: Moment, partitions: usize) {
+        if self.0.len()
+            >= (ALL_POINTS / partitions.next_power_of_two()).clamp(LEAST_POINTS, MOST_POINTS)
+        {
+            self.thin(now);
         }
     }
 
@@ -121,6 +130,7 @@ mod tests {
         let mut ends = vec![0];
         for at in 0..10_000 {
             arrivals.record(second(at), ends[at as usize], Bytes::ZERO);
+            arrivals.keep_small(second(at), 1);
             ends.push(ends[at as usize] + if at / 100 % 2 == 0 { 1 } else { random.i64(1..1000) });
         }
         assert!(arrivals.0.len() <= MOST_POINTS);

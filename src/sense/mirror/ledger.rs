@@ -85,12 +85,19 @@ impl TopicLimits {
 }
 
 impl Ledger {
-    pub fn record(&mut self, marks: Vec<(Partition, Route, Mark)>, definition: &Definition) {
+    /// `partitions` counts those of all flows.
+    pub fn record(
+        &mut self,
+        marks: Vec<(Partition, Route, Mark)>,
+        definition: &Definition,
+        partitions: usize,
+    ) {
         let (mut tracks, totals) =
             (std::mem::take(&mut self.tracks), std::mem::take(&mut self.totals));
         let advanced = marks.into_iter().map(|(partition, route, mark)| {
             let mut track = tracks.remove(&partition).map_or_else(|| Track::new(mark), |it| it.1);
             let step = track.advance(mark, definition.sync_spacing);
+            track.arrivals.keep_small(mark.at, partitions);
             let carried = totals.get(&route).copied().unwrap_or_default();
             let total = self.totals.entry(route.clone()).or_insert(carried);
             total.arrived += step.arrived;

@@ -30,15 +30,15 @@ use self::{follow::Follower, poll::Poller, tasks::TaskLog};
 use crate::{
     clock,
     config::Runtime,
-    model::{FlowObservation, FlowProgress, Lag},
+    model::{FlowId, FlowObservation, FlowProgress, Lag},
     units::Reading,
 };
 
 const PERIOD: Duration = Duration::from_secs(1);
-/// Flows that are in step are read less often once they have more partitions than this together,
-/// but never so seldom that a reading goes stale.
+/// Flows that are in step take turns once they have more partitions than this together,
+/// but never so many that a reading goes stale.
 const PARTITIONS_A_PERIOD: usize = 5000;
-const LONGEST_PERIOD: Duration = Duration::from_secs(3);
+const MOST_TURNS: usize = 3;
 /// How often to read again what changes without a sign: files, and the partitions of tasks.
 const REREAD: Duration = Duration::from_secs(10);
 
@@ -65,13 +65,14 @@ pub async fn watch_flow(
     let mut progress = None::<Reading<Arc<FlowProgress>>>;
     loop {
         found = flows.borrow().found.get(&definition.flow.id).cloned().unwrap_or(found);
+        let (turn, partitions) = place_among(&flows.borrow(), &definition.flow.id);
         let reading = async {
             if let Some([configs, statuses]) = &task_logs {
                 let Some(tasks) = tasks::from_logs(configs, statuses)? else { return Ok(None) };
                 found.tasks = Arc::new(tasks);
             }
             let Some(syncs) = syncs.read(Clone::clone)? else { return Ok(None) };
-            poller.poll(&found, &syncs).await
+            poller.poll(&found, &syncs, partitions).await
         };
         let trouble = match reading.await {
             Ok(reading) => {
@@ -81,7 +82,8 @@ pub async fn watch_flow(
             Err(error) => Some(format!("cannot measure its lag: {error}")),
         };
         let in_step = progress.as_ref().is_some_and(|it| it.value.lag.age <= Lag::IN_STEP);
-        let period = if in_step { resting_period(&flows.borrow()) } else { PERIOD };
+        let turns =
+            if in_step { (1 + partitions / PARTITIONS_A_PERIOD).min(MOST_TURNS) } else { 1 };
         observations.send_replace(Some(FlowObservation {
             flow: Arc::new(found.definition.flow.clone()),
             source: source.cluster_id().clone(),
@@ -92,13 +94,17 @@ pub async fn watch_flow(
             trouble,
             worker: scraper.latest(&found, poller.target_topics()),
         }));
-        // All flows poll at the same instants, and so share their requests.
-        sleep_until(clock::next_multiple_of(period)).await;
+        // Flows that poll at the same instant share their requests.
+        let (period, offset) = (PERIOD * turns as u32, PERIOD * (turn % turns) as u32);
+        sleep_until(clock::next_multiple_after(offset, period)).await;
     }
 }
 
-fn resting_period(flows: &Flows) -> Duration {
+/// A flow's number, and how many partitions all flows have.
+fn place_among(flows: &Flows, id: &FlowId) -> (usize, usize) {
     let tasks = flows.found.values().flat_map(|found| found.tasks.iter());
-    let partitions: usize = tasks.map(|task| task.partitions.len()).sum();
-    (PERIOD * (1 + partitions / PARTITIONS_A_PERIOD) as u32).min(LONGEST_PERIOD)
+    (
+        flows.found.keys().take_while(|other| *other < id).count(),
+        tasks.map(|task| task.partitions.len()).sum(),
+    )
 }

@@ -81,6 +81,7 @@ impl Poller {
         &mut self,
         found: &Found,
         syncs: &Syncs,
+        all_partitions: usize,
     ) -> Result<Option<Reading<Arc<FlowProgress>>>> {
         let definition = &*found.definition;
         // Taken, so that after any failure the next poll draws it afresh.
@@ -94,7 +95,7 @@ impl Poller {
         };
         let (at, wall) = (clock::now(), Timestamp::now());
         let marks = self.marks(definition, syncs, at).await?;
-        self.ledger.record(marks, definition);
+        self.ledger.record(marks, definition, all_partitions);
         self.pass_markers().await;
         self.run_errands(wall).await;
         self.charted = Some(charted);

@@ -60,7 +60,7 @@ pub struct Track {
     position: i64,
     /// When `position` or the source's end last moved.
     changed_at: Moment,
-    arrivals: Arrivals,
+    pub arrivals: Arrivals,
     peek: Option<Peek>,
     /// Bytes for each offset that was there at first.
     old_density: f64,

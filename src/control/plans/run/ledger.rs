@@ -26,6 +26,7 @@ impl Ledger {
             let phases = view.get::<Phases>(SCOPE, &plan.id.chunk(number))?;
             ledger.push_chunk(&moves.0, phases.as_deref());
         }
+        ledger.tasks.shrink_to_fit();
         Ok(ledger)
     }
 

@@ -45,8 +45,8 @@ pub struct Run {
     own: OwnTopics,
     began: Moment,
     ledger: Ledger,
-    /// The waiting tasks, in the order they should start in.
-    queue: Vec<usize>,
+    /// The waiting tasks, in the order they should start in, each with its destination if it has just one.
+    queue: Vec<(usize, Option<BrokerId>)>,
     reviewed: Option<Moment>,
     steps: usize,
     /// The brokers that unfinished moves end on, with since when each has been down.
@@ -159,7 +159,8 @@ impl Run {
         let tasks = self.ledger.tasks.iter().enumerate();
         let waiting = tasks.filter(|(_, task)| task.phase == Phase::Waiting);
         let (indices, moves): (Vec<_>, Vec<_>) = waiting.map(|(i, task)| (i, &task.step)).unzip();
-        self.queue = plan::order(&moves, tick.cluster).into_iter().map(|at| indices[at]).collect();
+        let entry = |at: usize| (indices[at], moves[at].adding().exactly_one().ok());
+        self.queue = plan::order(&moves, tick.cluster).into_iter().map(entry).collect();
         for &broker in self.ledger.tasks.iter().flat_map(|task| &task.step.to) {
             self.targets.entry(broker).or_default();
         }
@@ -208,8 +209,16 @@ impl Run {
     fn start_more(&mut self, step: &mut PlanStep, tick: Tick) -> Option<Hold> {
         let (tasks, terms) = (&mut self.ledger.tasks, &self.plan.terms);
         let mut admission = Admission::new(tasks, &self.own, terms.max_disk_use, tick);
-        self.queue.retain(|&index| tasks[index].phase == Phase::Waiting);
-        self.queue.iter().for_each(|&index| admission.offer(&mut tasks[index]));
+        self.queue.retain(|&(index, destination)| {
+            if destination.is_some_and(|broker| admission.is_closed(broker)) {
+                return true;
+            }
+            let task = &mut tasks[index];
+            if task.phase == Phase::Waiting {
+                admission.offer(task);
+            }
+            task.phase == Phase::Waiting
+        });
 
         let mut hold = None;
         for task in tasks.iter_mut().filter(|task| task.is_soaking()) {
