@@ -16,6 +16,8 @@ use crate::{
 };
 
 const SECOND: Duration = Duration::from_secs(1);
+/// A broker takes a younger window to be this long.
+const SHORTEST_WINDOW: Duration = Duration::from_secs(10);
 /// The longest mute that a cut may cause.
 const CUT_MUTE: Duration = Duration::from_secs(2);
 /// Kafka's default `buffer.memory`.
@@ -37,7 +39,7 @@ const FULL: f64 = 0.92;
 const HOLD: Duration = Duration::from_secs(15);
 const EASE: f64 = 0.01;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BucketId {
     pub cluster: ClusterId,
     pub kind: QuotaKind,
@@ -116,7 +118,8 @@ impl Bucket {
             let bytes = passed.bytes.get(broker).copied().unwrap_or_default();
             window.total += Bytes((bytes.0 as f64 * OVERHEAD) as u64);
             window.shaper.record(Reading { at: passed.at, value: window.total });
-            window.mean = window.shaper.delivered(WINDOW);
+            window.mean =
+                window.shaper.delivered(WINDOW).max(window.shaper.delivered(SHORTEST_WINDOW));
         }
         self.busiest = self.windows.values().map(|window| window.mean).max().unwrap_or_default();
     }

@@ -47,11 +47,9 @@ impl Pacer {
         self.gauge.routes.last().map_or(0, |(route, _)| route.task + 1)
     }
 
-    pub fn shares_quota_with(&self, other: &Self) -> bool {
-        let same = |kind: &QuotaKind| {
-            other.kinds().contains(kind) && self.bucket(*kind, 0) == other.bucket(*kind, 0)
-        };
-        self.flow().id != other.flow().id && self.kinds().iter().any(same)
+    /// Flows share all their tasks' quotas of a kind, or none.
+    pub fn first_buckets(&self) -> impl Iterator<Item = BucketId> {
+        self.kinds().iter().map(|&kind| self.bucket(kind, 0))
     }
 
     pub(super) fn passed(&self, step: Duration) -> BTreeMap<BucketId, Passed> {
@@ -103,10 +101,11 @@ impl Pacer {
     fn need(&self) -> impl Fn(&Charge) -> Need {
         let (asked, floor, baseline) = (self.asked(), self.floor(), self.baseline());
         let safe = self.grant.rate.min(self.proven).max(floor);
-        move |&Charge { part, lagging, backlog, .. }| {
+        move |&Charge { part, partitions, lagging, backlog, .. }| {
             let [wanted, floor, safe] =
                 [asked, floor, safe].map(|it| self.spread.passing(part, it));
-            Need { wanted, baseline: baseline * part.of_baseline, floor, safe, lagging, backlog }
+            let baseline = baseline * part.of_baseline;
+            Need { wanted, baseline, floor, safe, partitions, lagging, backlog }
         }
     }
 

@@ -10,7 +10,7 @@ use derive_more::{AddAssign, Mul};
 
 use super::gauge::{Gauge, Traffic};
 use crate::{
-    model::{BrokerId, FlowObservation, Node, QuotaKind},
+    model::{BrokerId, FlowObservation, Node, QuotaKind, Strand},
     units::{Bytes, Rate},
 };
 
@@ -41,6 +41,7 @@ pub struct Part {
 #[derive(Clone, Copy, Debug, Default, AddAssign)]
 pub struct Charge {
     pub part: Part,
+    pub partitions: u32,
     pub lagging: u32,
     pub backlog: Bytes,
     /// Between the last two readings.
@@ -62,8 +63,9 @@ impl Spread {
                     load.1 += traffic.delivered * scale;
                 }
             }
-            let (lagging, backlog) = (traffic.strand.lagging, traffic.strand.backlog);
-            let charge = |part, just_passed| Charge { part, lagging, backlog, just_passed };
+            let Strand { partitions, lagging, backlog, .. } = traffic.strand;
+            let charge =
+                |part, just_passed| Charge { part, partitions, lagging, backlog, just_passed };
             *spread.fetched.entry(route.task).or_default().entry(Some(route.from)).or_default() +=
                 charge(part, traffic.just_mirrored);
             let leader = route.to.first().copied();
