@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io::Write,
     sync::mpsc::{self, RecvTimeoutError, Sender},
-    thread,
+    thread::{self, JoinHandle},
     time::Duration,
 };
 
@@ -19,22 +19,31 @@ const SPARE: u64 = 100 << 20;
 /// A virtual machine can take milliseconds to get each fresh megabyte from its host, and hands
 /// back what is free. So the memory for the copies is held in a file that shrinks as the logs grow.
 pub struct Ballast {
-    _until_dropped: Sender<()>,
+    stop: Sender<()>,
+    keeper: Option<JoinHandle<()>>,
 }
 
 impl Ballast {
     pub fn of(lab: &Lab, bytes: u64) -> Self {
-        let path = lab.write(&format!("ballast-{bytes}"), "");
+        let path = lab.write("ballast", "");
         let mut file = File::options().append(true).open(path).expect("it was just written");
         let level = in_memory_files() + bytes;
         trim(&mut file, level);
-        let (_until_dropped, dropped) = mpsc::channel();
-        thread::spawn(move || {
-            while dropped.recv_timeout(CHECK) == Err(RecvTimeoutError::Timeout) {
+        let (stop, stopped) = mpsc::channel();
+        let keeper = thread::spawn(move || {
+            while stopped.recv_timeout(CHECK) == Err(RecvTimeoutError::Timeout) {
                 trim(&mut file, level);
             }
         });
-        Self { _until_dropped }
+        Self { stop, keeper: Some(keeper) }
+    }
+}
+
+/// The next one takes over the file.
+impl Drop for Ballast {
+    fn drop(&mut self) {
+        _ = self.stop.send(());
+        _ = self.keeper.take().map(JoinHandle::join);
     }
 }
 

@@ -62,20 +62,24 @@ enum Field {
 pub fn run(options: &Options) {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers");
     fs::create_dir_all(&folder).expect("the target folder is writable");
-    let (mut stage, mut all) = (None, Vec::new());
+    let (mut stage, mut stocked, mut all) = (None, None, Vec::new());
     for course in options.courses() {
         let theft = Theft::from_now();
         let standings = if options.simulated {
             Standings::of(&course, &mut Simulated::new(&course, options.seed), options)
         } else if course.has_mirror() {
             stage = None;
-            Standings::of(&course, &mut Real::set(&two_clusters(&course), &course), options)
+            Standings::of(
+                &course,
+                &mut Real::set(&two_clusters(&course), &course, &mut None),
+                options,
+            )
         } else {
             let stage = stage.get_or_insert_with(|| Stage::start(MB, SECOND * 150));
             // Each course brings its own.
             stage.live.set_rate(0.0);
             stage.ballast = None;
-            Standings::of(&course, &mut Real::set(&stage.lab, &course), options)
+            Standings::of(&course, &mut Real::set(&stage.lab, &course, &mut stocked), options)
         };
         if !options.simulated || options.drawn == 0 {
             println!("{}", standings.table());

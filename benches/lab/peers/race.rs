@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use flyball::units::{Bytes, Rate};
+use flyball::{
+    control::gate::WINDOW,
+    units::{Bytes, Rate},
+};
 use itertools::Itertools;
 
 use super::{
@@ -24,7 +27,7 @@ const LONGEST: Duration = Duration::from_secs(3600);
 pub enum Distance {
     /// A sample, or one peak. It is given up once it is sure to be unsafe.
     Trial,
-    /// Two samples, or a whole period of load. The rest is taken to go on at the same pace.
+    /// Three of a throttle's windows, or a whole period of load. The rest is taken to go on at the same pace.
     Part,
     Whole,
 }
@@ -99,7 +102,7 @@ impl Race<'_> {
             _ if self.course.disk.is_some() => LONGEST,
             (Distance::Whole, _) => LONGEST,
             (Distance::Part, Some(peak)) => peak.period,
-            (Distance::Part, None) => SAMPLE * 2,
+            (Distance::Part, None) => WINDOW * 3,
             (Distance::Trial, Some(peak)) => self.lead + peak.period / 4,
             (Distance::Trial, None) => SAMPLE,
         }

@@ -18,7 +18,7 @@ use lab::{
 
 use super::{
     backlog::Backlog,
-    course::{Course, LIVE_PARTITIONS},
+    course::{Cargo, Course, LIVE_PARTITIONS},
     venue::{Copy, Felt, Progress, Venue},
 };
 use crate::{
@@ -47,7 +47,8 @@ pub struct Real<'a> {
 }
 
 impl<'a> Real<'a> {
-    pub fn set(lab: &'a Lab, course: &'a Course) -> Self {
+    /// `stocked` is what the last course left on the cluster, which takes a while to replace.
+    pub fn set(lab: &'a Lab, course: &'a Course, stocked: &mut Option<Cargo>) -> Self {
         let (kafka, Course { live, peak, cargo, .. }) = (lab.clusters().last().unwrap(), course);
         let load = |topic, per_second, record: Bytes, linger| {
             let spec = LoadSpec::new(topic, per_second).record_bytes(record.0 as usize);
@@ -58,7 +59,11 @@ impl<'a> Real<'a> {
                 kafka.create_topic_with(topic, &course.spread(LIVE_PARTITIONS), &SHORT_LIVED);
             }
         }
-        if !cargo.routes.is_empty() {
+        if stocked.take_if(|it| it != cargo || it.written > Rate::ZERO).is_some() {
+            kafka.delete_topic(CARGO);
+        }
+        if stocked.is_none() && !cargo.routes.is_empty() {
+            *stocked = Some(cargo.clone());
             kafka.create_topic(CARGO, &cargo.routes.iter().map(|it| [it[0]]).collect_vec());
             kafka.fill(CARGO, cargo.size.0);
         }
@@ -148,6 +153,10 @@ impl Venue for Real<'_> {
     }
 
     fn wait(&mut self, span: Duration) {
+        // A plan that was refused would leave the race waiting for an hour.
+        for ended in self.flyballs.iter().filter(|flyball| !flyball.is_running()) {
+            assert!(ended.wait_for_exit(PATIENCE).success(), "{}", ended.log());
+        }
         sleep(span);
     }
 
@@ -229,8 +238,5 @@ impl Drop for Real<'_> {
         self.take_back();
         self._writes = None;
         self.kafka.make_near(self.course.brokers());
-        if !self.all().is_empty() {
-            self.kafka.delete_topic(CARGO);
-        }
     }
 }

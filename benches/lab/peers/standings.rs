@@ -33,16 +33,33 @@ pub struct Entry {
 
 impl Standings {
     pub fn of(course: &Course, venue: &mut dyn Venue, options: &Options) -> Self {
+        let flyball = Entry::run(course, Rival::Flyball, venue, options);
+        let rivals = Self::rivals(course, flyball.speed(), venue, options);
+        Self { course: course.clone(), entries: [flyball].into_iter().chain(rivals).collect() }
+    }
+
+    /// The sweeps begin where the aims for a flyball of this `speed` would put them.
+    fn rivals(
+        course: &Course,
+        speed: Rate,
+        venue: &mut dyn Venue,
+        options: &Options,
+    ) -> Vec<Entry> {
+        let guess = if course.peak.is_some() { speed / 2.0 } else { speed };
         let tell = |rival: Rival, outcome: &Outcome| options.tell(course, rival, outcome);
-        let mut entries = vec![Entry::run(course, Rival::Flyball, venue, options)];
+        let mut entries = Vec::new();
         let (moves, mirrors) = (!course.cargo.routes.is_empty(), course.has_mirror());
         let (mut sweep, mut rivals) = (Sweep { course, venue, tell: &tell }, Vec::new());
         if options.field >= Field::Best && moves != mirrors {
-            rivals.extend(if moves { sweep.best_pair() } else { sweep.best_rate(Rival::Quota) });
+            rivals.extend(if moves {
+                sweep.best_pair(guess)
+            } else {
+                sweep.best_rate(guess, Rival::Quota)
+            });
         }
         if options.field >= Field::Stock {
             if !mirrors {
-                rivals.extend(sweep.best_rate(|rate| Rival::Stock(Some(rate))));
+                rivals.extend(sweep.best_rate(guess / 5.0, |rate| Rival::Stock(Some(rate))));
             }
             rivals.push(Rival::Stock(None));
         }
@@ -57,7 +74,7 @@ impl Standings {
             }
             entries.push(entry);
         }
-        Self { course: course.clone(), entries }
+        entries
     }
 
     /// The best safe fixed pair, or for a mirror the best safe fixed quota.

@@ -21,12 +21,12 @@ pub struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
-    pub fn best_rate(&mut self, rival: impl Fn(Rate) -> Rival) -> Option<Rival> {
-        self.bisect(RUNGS, &rival).map(|(rung, _)| rival(self.rate(rung)))
+    pub fn best_rate(&mut self, guess: Rate, rival: impl Fn(Rate) -> Rival) -> Option<Rival> {
+        self.search(guess, RUNGS, &rival).map(|(rung, _)| rival(self.rate(rung)))
     }
 
     /// A larger batch does more harm at any rate, so it is tried only for as long as that pays.
-    pub fn best_pair(&mut self) -> Option<Rival> {
+    pub fn best_pair(&mut self, guess: Rate) -> Option<Rival> {
         let mut best = None::<(Rival, Rate)>;
         for batch in BATCHES.into_iter().filter(|&it| it <= self.course.cargo.routes.len()) {
             let pair = |rate| Rival::Pair(rate, batch);
@@ -35,7 +35,7 @@ impl Sweep<'_> {
             if best.is_some() && self.try_out(pair(self.rate(lowest))).is_none() {
                 break;
             }
-            let found = self.bisect(lowest + 1, &pair);
+            let found = self.search(guess, lowest + 1, &pair);
             let faster = |&(_, speed): &(_, Rate)| best.is_none_or(|(_, best)| speed > best);
             let Some((rung, speed)) = found.filter(faster) else { break };
             best = Some((pair(self.rate(rung)), speed));
@@ -43,15 +43,25 @@ impl Sweep<'_> {
         best.map(|(pair, _)| pair)
     }
 
-    /// The highest safe rung above `end`, and its speed.
-    fn bisect(&mut self, end: i32, rival: &impl Fn(Rate) -> Rival) -> Option<(i32, Rate)> {
-        let (mut unsafe_above, mut end, mut best) = (0, end, None);
-        while unsafe_above < end {
-            let rung = (unsafe_above + end) / 2;
-            match self.try_out(rival(self.rate(rung))) {
-                Some(speed) => (end, best) = (rung, Some((rung, speed))),
-                None => unsafe_above = rung + 1,
+    /// The highest safe rung above `end`, and its speed. It looks outwards from `guess`, in
+    /// growing strides, and then bisects.
+    fn search(
+        &mut self,
+        guess: Rate,
+        mut end: i32,
+        rival: &impl Fn(Rate) -> Rival,
+    ) -> Option<(i32, Rate)> {
+        let (mut start, mut stride, mut best) = (0, 2, None);
+        let mut rung = (0..end).find(|&rung| self.rate(rung) <= guess).unwrap_or(end - 1);
+        while start < end {
+            if !(start..end).contains(&rung) {
+                rung = (start + end) / 2;
             }
+            match self.try_out(rival(self.rate(rung))) {
+                Some(speed) => (end, best, rung) = (rung, Some((rung, speed)), rung - stride),
+                None => (start, rung) = (rung + 1, rung + stride),
+            }
+            stride *= 2;
         }
         best
     }
