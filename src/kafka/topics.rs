@@ -35,6 +35,13 @@ impl Client {
         topology(self.metadata(Some(topics)).await?.1)
     }
 
+    /// The same, and so are those that may not be described.
+    pub async fn visible_topology_of(&self, topics: &[Topic]) -> Result<Topology> {
+        let (_, mut reply) = self.metadata(Some(topics)).await?;
+        reply.topics.retain(|topic| topic.error_code != Code::TopicAuthorizationFailed.code());
+        topology(reply)
+    }
+
     /// Tells a topic from an earlier one of the same name. `None` if it does not exist.
     pub async fn topic_id(&self, topic: &Topic) -> Result<Option<u128>> {
         let (_, reply) = self.metadata(Some(std::slice::from_ref(topic))).await?;

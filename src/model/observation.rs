@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::{
     BrokerId, ClusterId, FlowId, FlowObservation, GroupId, GuardId, GuardObservation, Limit, Order,
-    Partition, Reassignments, Settings, Side, Topology,
+    Partition, Reassignments, Settings, Side, Topic, Topology,
 };
 use crate::units::{Bytes, Moment, Rate, Reading};
 
@@ -75,6 +75,8 @@ pub struct Survey {
     pub ingest: Rate,
     /// The lanes of live writes that it leads or follows, each with a thread of the follower.
     pub live_paths: BTreeSet<(Lane, u32)>,
+    /// Its topics that the layout lacked.
+    pub unplaced: BTreeSet<Topic>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -190,6 +192,10 @@ impl ClusterObservation {
         let thread = partition.fetcher_thread(self.layout.value.fetcher_threads(to));
         let path = (Lane { leader, follower: Some(to) }, thread);
         self.surveys.get(&to).is_some_and(|survey| survey.value.live_paths.contains(&path))
+    }
+
+    pub fn unplaced_topics(&self) -> BTreeSet<Topic> {
+        self.surveys.values().flat_map(|survey| &survey.value.unplaced).cloned().collect()
     }
 
     /// The freshest known size of a broker's replica.

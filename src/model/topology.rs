@@ -45,6 +45,20 @@ impl Topology {
         self.placement(partition)?.leader
     }
 
+    /// The number of partitions.
+    pub fn size(&self) -> usize {
+        self.topics.values().map(|placements| placements.len()).sum()
+    }
+
+    /// Older topologies are still held here and there, and should not each be a whole copy.
+    pub fn sharing(self, older: &Self) -> Self {
+        let share = |(name, now): (Topic, _)| match older.topics.get_key_value(&name) {
+            Some((name, was)) => (name.clone(), if *was == now { was.clone() } else { now }),
+            None => (name, now),
+        };
+        Self { topics: self.topics.into_iter().map(share).collect(), ..self }
+    }
+
     pub fn rack(&self, broker: BrokerId) -> Option<&str> {
         self.brokers.get(&broker)?.rack.as_deref()
     }

@@ -60,6 +60,8 @@ pub(super) struct Posts {
     pub in_flight: BTreeMap<Lane, Moment>,
     pub mirroring: bool,
     pub awaited: BTreeSet<Topic>,
+    /// The probe topic, while a change to it has yet to show.
+    pub unarranged: Option<Topic>,
     pub not_live: Arc<NotLive>,
     pub troubles: BTreeMap<Sensor, String>,
 }

@@ -22,6 +22,8 @@ use crate::{
 const POLL: (Duration, Duration) = (Duration::from_millis(250), Duration::from_micros(50));
 /// Everything is read again after a second, plus this much for each partition.
 const REFRESH: (Duration, Duration) = (Duration::from_secs(1), Duration::from_micros(200));
+/// A reply takes 200 bytes of memory for each partition, so a larger cluster is read in parts.
+const PARTITIONS_AT_ONCE: usize = 20_000;
 const THREADS_REFRESH: Duration = Duration::from_secs(10);
 /// A broker that is slower than this does not hold up news of the others.
 const BROKER_TIMEOUT: Duration = Duration::from_secs(1);
@@ -76,6 +78,7 @@ impl Reader {
             self.read_everything(&mut layout).await?;
         } else {
             let mut topics = self.board.posts().awaited.clone();
+            topics.extend(self.board.posts().unarranged.clone());
             topics.extend(topics_of(listed.keys().chain(before.keys())));
             rearranged = self.read_topics(&mut layout.topology, &Vec::from_iter(topics)).await?;
         }
@@ -134,9 +137,8 @@ impl Reader {
     }
 
     async fn read_everything(&mut self, layout: &mut Layout) -> kafka::Result<()> {
-        let mut topology = self.client.topology().await?;
-        let partitions: usize = topology.topics.values().map(|placements| placements.len()).sum();
-        self.refresh_due = Instant::now() + REFRESH.0 + REFRESH.1 * partitions as u32;
+        let topology = self.read_topology(&layout.topology).await?;
+        self.refresh_due = Instant::now() + REFRESH.0 + REFRESH.1 * topology.size() as u32;
         self.brokers = self.client.brokers();
         self.refills.iter_mut().for_each(Refills::forget);
         let brokers: BTreeSet<_> = topology.brokers.keys().copied().collect();
@@ -145,12 +147,6 @@ impl Reader {
             .lists
             .retain(|(topic, _), _| topology.topics.contains_key(topic));
         if topology != *layout.topology {
-            // Older layouts are still held here and there, and should not each be a whole copy.
-            for (topic, now) in &mut topology.topics {
-                if let Some(same) = layout.topology.topics.get(topic).filter(|was| *was == now) {
-                    *now = same.clone();
-                }
-            }
             layout.topology = Arc::new(topology);
         }
         // They may be raised for a move, and the probe has to follow.
@@ -160,6 +156,23 @@ impl Reader {
         }
         self.read_throttles(layout, brokers, &topics).await;
         Ok(())
+    }
+
+    async fn read_topology(&self, known: &Topology) -> kafka::Result<Topology> {
+        let parts = known.size() / PARTITIONS_AT_ONCE;
+        if parts == 0 {
+            return Ok(self.client.topology().await?.sharing(known));
+        }
+        // Kafka cannot list just the names, but a new topic shows in its brokers' logs.
+        let mut names = self.board.posts().observation.unplaced_topics();
+        names.extend(known.topics.keys().cloned());
+        let (names, mut whole) = (Vec::from_iter(names), Topology::default());
+        for part in names.chunks(names.len().div_ceil(parts + 1)) {
+            let mut read = self.client.visible_topology_of(part).await?.sharing(known);
+            whole.topics.append(&mut read.topics);
+            whole.brokers = read.brokers;
+        }
+        Ok(whole)
     }
 
     async fn read_throttles(

@@ -49,7 +49,8 @@ impl Meter {
             _ => 1.0 - (-elapsed.div_duration_f64(SMOOTHING)).exp(),
         };
         let mut known = self.last.iter().flat_map(|last| &last.value.replicas).peekable();
-        let mut replicas = Vec::with_capacity(read.replicas.len());
+        let (mut replicas, mut unplaced) =
+            (Vec::with_capacity(read.replicas.len()), BTreeSet::new());
         for (mut partition, mut replica) in read.replicas {
             if let Some((topic, placements)) =
                 layout.topology.topics.get_key_value(&partition.topic)
@@ -58,6 +59,8 @@ impl Meter {
                 partition.topic = topic.clone();
                 let placement = placements.get(partition.index as usize);
                 replica.in_sync = placement.is_some_and(|at| at.in_sync.contains(&self.broker));
+            } else {
+                unplaced.insert(partition.topic.clone());
             }
             if let Some(before) = take(&mut known, &partition) {
                 follow(&mut replica, before, elapsed, weight);
@@ -65,7 +68,7 @@ impl Meter {
             }
             replicas.push((partition, replica));
         }
-        let mut survey = Survey { replicas: replicas.into_iter().collect(), ..read };
+        let mut survey = Survey { replicas: replicas.into_iter().collect(), unplaced, ..read };
         survey.trace_live_paths(self.broker, layout);
         let live = survey.replicas.values().filter(|replica| replica.live);
         survey.ingest = live.map(|replica| replica.growth).sum();

@@ -81,9 +81,11 @@ pub(super) async fn run(client: Client, board: Board, topic: Topic, probing: Pro
             });
             sender.send_if_modified(|was| std::mem::replace(was, assignment.clone()) != assignment);
         }
+        let changing = probing == Probing::Arranged && changes != Changes::default();
+        board.posts().unarranged = changing.then(|| topic.clone());
         if changes == Changes::default() {
             board.posts().troubles.remove(&Sensor::ProbeTopic);
-        } else if probing == Probing::Arranged && now >= next_change {
+        } else if changing && now >= next_change {
             board.note(Sensor::ProbeTopic, change(&client, &topic, size, changes).await);
             next_change = clock::now() + SETTLING;
         }
