@@ -9,12 +9,14 @@ use std::{
 };
 
 use kafka_protocol::protocol::Request;
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::Instant};
 
 use super::{Address, Error, Result, Security, socket::Socket};
 
 /// A broker answers a socket's requests in order, so concurrent requests each get their own.
 const MAX_SOCKETS: usize = 6;
+/// With a whole cluster down, each caller would otherwise try every address for itself.
+const REFUSAL_LASTS: Duration = Duration::from_millis(250);
 const CHECK_LIMIT: Duration = Duration::from_secs(3);
 
 pub struct Pool {
@@ -30,6 +32,8 @@ struct State {
     idle: Vec<Socket>,
     /// Set by a timeout. Until the broker answers again, requests fail at once with this.
     silence: Option<Error>,
+    /// The last attempt to connect, if it was refused.
+    refusal: Option<(Instant, Error)>,
     checking: bool,
     failing: bool,
 }
@@ -71,9 +75,16 @@ impl Pool {
     }
 
     pub async fn open(&self) -> Result<Socket> {
+        if let Some((at, error)) = &self.state().refusal
+            && at.elapsed() < REFUSAL_LASTS
+        {
+            return Err(error.clone());
+        }
         // Logging in takes 10 kB of state, which every request would otherwise carry along.
         let socket = Box::pin(Socket::open(&self.address, &self.security)).await;
         self.state().failing = socket.is_err();
+        let refusal = socket.as_ref().err().filter(|it| matches!(it, Error::Unreachable { .. }));
+        self.state().refusal = refusal.map(|error| (Instant::now(), error.clone()));
         let socket = socket?;
         self.forwards_to_controller.store(socket.versions().forwards_to_controller(), Relaxed);
         Ok(socket)
