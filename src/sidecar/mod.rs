@@ -11,11 +11,11 @@ mod terms;
 
 use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 use itertools::Itertools;
 use tokio::{
     sync::{Notify, watch},
-    time::timeout,
+    time::{sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -161,6 +161,8 @@ impl Sidecar {
             let took = clock::thread_time() - started;
             self.tally.ticked(clock::now(), took);
             let rest = (took * LEAST_REST).min(REPORT_INTERVAL);
+            let (wake, due) = (self.wake.clone(), self.decision.next_in.saturating_sub(rest));
+            let next_tick = sleep(rest).then(|()| timeout(due, wake.notified()));
             tokio::select! {
                 outcome = &mut stop => {
                     self.publishers.clear();
@@ -169,7 +171,7 @@ impl Sidecar {
                     return outcome;
                 }
                 Some(read) = reloads.next() => self.reload(read),
-                _ = timeout(self.decision.next_in.max(rest), self.wake.notified()) => {}
+                _ = next_tick => {}
             }
         }
     }

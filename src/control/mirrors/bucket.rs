@@ -3,21 +3,24 @@
 //! A client that is over its quota Q is muted for bytesInWindow / Q - W, and nothing ends a mute
 //! early. So every cut is bounded by the bytes measured on the busiest broker.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use super::{
-    claim::{Claim, Role},
+    claim::{Claim, Levels, Role},
     pacer::Mode,
 };
 use crate::{
     control::gate::{Shaper, Start, WINDOW},
     model::{BrokerId, ClusterId, QuotaKind},
+    sorted::take,
     units::{Bytes, Moment, Rate, Reading},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
 /// A broker takes a younger window to be this long.
 const SHORTEST_WINDOW: Duration = Duration::from_secs(10);
+/// How far readings may trail what a broker has charged.
+const UNSEEN: Duration = Duration::from_secs(2);
 /// The longest mute that a cut may cause.
 const CUT_MUTE: Duration = Duration::from_secs(2);
 /// Kafka's default `buffer.memory`.
@@ -51,15 +54,21 @@ pub struct BucketId {
 pub struct Passed {
     pub at: Moment,
     pub step: Duration,
-    pub bytes: BTreeMap<Option<BrokerId>, Bytes>,
+    /// In order.
+    pub bytes: Vec<(Option<BrokerId>, Bytes)>,
 }
 
 #[derive(Debug, Default)]
 pub struct Bucket {
-    windows: BTreeMap<Option<BrokerId>, Window>,
+    /// In order.
+    windows: Vec<(Option<BrokerId>, Window)>,
+    /// Whether its windows hold allowance from being paced.
+    was_paced: bool,
     counted_at: Moment,
     /// The mean rate in the fullest window.
     busiest: Rate,
+    /// What a burst that is under way may add to a window before the next reading shows it.
+    surge: Bytes,
     /// The value in force, and when it was last confirmed.
     published: Option<Reading<Rate>>,
     /// The steady value, and when it was last about right.
@@ -110,36 +119,48 @@ impl Bucket {
         let was_unwatched = self.windows.is_empty() && self.published.is_none();
         let start = Moment(passed.at.0.saturating_sub(passed.step));
         self.counted_at = passed.at;
-        for (&broker, &bytes) in &passed.bytes {
-            let before = if was_unwatched { bytes / passed.step } else { Rate::ZERO };
-            self.windows.entry(broker).or_insert_with(|| Window::new(start, before));
+        if !self.windows.iter().map(|it| it.0).eq(passed.bytes.iter().map(|it| it.0)) {
+            for &(broker, bytes) in &passed.bytes {
+                if let Err(place) = self.windows.binary_search_by_key(&broker, |it| it.0) {
+                    let before = if was_unwatched { bytes / passed.step } else { Rate::ZERO };
+                    self.windows.insert(place, (broker, Window::new(start, before)));
+                }
+            }
         }
+        self.surge = Bytes::ZERO;
+        let mut charged = passed.bytes.into_iter().peekable();
         for (broker, window) in &mut self.windows {
-            let bytes = passed.bytes.get(broker).copied().unwrap_or_default();
+            let bytes = take(&mut charged, broker).unwrap_or_default();
             window.total += Bytes((bytes.0 as f64 * OVERHEAD) as u64);
             window.shaper.record(Reading { at: passed.at, value: window.total });
             window.mean =
                 window.shaper.delivered(WINDOW).max(window.shaper.delivered(SHORTEST_WINDOW));
+            self.surge =
+                self.surge.max((bytes / passed.step).saturating_sub(window.mean * 2.0) * UNSEEN);
         }
-        self.busiest = self.windows.values().map(|window| window.mean).max().unwrap_or_default();
+        self.busiest = self.windows.iter().map(|(_, window)| window.mean).max().unwrap_or_default();
     }
 
-    /// The value to publish, if any.
-    pub fn settle(&mut self, now: Moment, claim: &Claim) -> Option<Rate> {
+    /// The value to publish, if any, and the one to leave at a stop.
+    pub fn settle(&mut self, now: Moment, claim: &Claim) -> Option<(Rate, Option<Rate>)> {
+        let levels = &claim.levels();
         self.pressed_at = self.is_pressed(claim).then_some(now).or(self.pressed_at);
+        let gentlest = self.gentlest_cut(now, claim, levels);
         let value = match claim.mode {
             Mode::Boosted => None,
-            Mode::Blind => Some(self.eased(now, claim)),
-            Mode::Paced if now.since(self.counted_at) > SECOND * 2 => Some(self.eased(now, claim)),
-            Mode::Resting | Mode::Stopped | Mode::Loose => {
-                Some(self.steady(now, claim).max(self.gentlest_cut(now, claim)))
+            Mode::Blind => Some(self.eased(now, levels, gentlest)),
+            Mode::Paced if now.since(self.counted_at) > SECOND * 2 => {
+                Some(self.eased(now, levels, gentlest))
             }
-            Mode::Paced => Some(
-                self.shaped(now, claim).max(self.gentlest_cut(now, claim)).max(self.floor(claim)),
-            ),
+            Mode::Resting | Mode::Stopped | Mode::Loose => {
+                Some(self.steady(now, claim.mode, levels).max(gentlest))
+            }
+            Mode::Paced => {
+                Some(self.shaped(now, claim, levels).max(gentlest).max(self.floor(levels.floor)))
+            }
         };
-        if claim.mode != Mode::Paced {
-            self.windows.values_mut().for_each(|window| window.shaper.forfeit());
+        if std::mem::replace(&mut self.was_paced, claim.mode == Mode::Paced) && !self.was_paced {
+            self.windows.iter_mut().for_each(|(_, window)| window.shaper.forfeit());
         }
         self.published = value.map(|value| Reading { at: now, value });
         // Cuts stay just under what passes, so a small excess has to tell. A cut that bites has one
@@ -149,17 +170,13 @@ impl Bucket {
         let seen = claim.mode != Mode::Blind;
         let overrun = seen && value.is_some_and(|value| passing.value > value * 1.1);
         self.overrun = overrun.then(|| lasting.unwrap_or(passing));
-        value
+        // A flow that is catching up would flood if its quota were taken away.
+        let on_stop = levels.safe.max(self.gentlest_cut(now, claim, levels));
+        Some((value?, (claim.mode != Mode::Resting).then_some(on_stop)))
     }
 
     pub fn value(&self) -> Option<Rate> {
         self.published.map(|published| published.value)
-    }
-
-    /// A flow that is catching up would flood if its quota were taken away.
-    pub fn on_stop(&self, now: Moment, claim: &Claim) -> Option<Rate> {
-        let safe = claim.value_for(|need| need.safe).max(self.gentlest_cut(now, claim));
-        (claim.mode != Mode::Resting).then_some(safe)
     }
 
     /// Whether it has been overrun for longer than a window could explain.
@@ -168,22 +185,22 @@ impl Bucket {
     }
 
     fn is_pressed(&self, claim: &Claim) -> bool {
-        let behind = claim.needs.values().filter(|need| need.lagging > 0);
-        let next = behind.map(|need| claim.request(need) / WINDOW).max();
+        let behind = claim.needs.iter().filter(|(_, need)| need.lagging > 0);
+        let next =
+            behind.map(|(_, need)| claim.request(need)).max().map(|request| request / WINDOW);
         next.zip(self.value()).is_some_and(|(next, value)| self.busiest + next >= value * FULL)
     }
 
     /// The lowest value that mutes only briefly.
-    fn gentlest_cut(&self, now: Moment, claim: &Claim) -> Rate {
+    fn gentlest_cut(&self, now: Moment, claim: &Claim, levels: &Levels) -> Rate {
         let seen = self.busiest * claim.slack() * WINDOW;
         let passing = |unseen: Bytes| (seen + unseen) / (WINDOW + CUT_MUTE);
         let least = match claim.role {
             // A produce request is charged before the quota is looked at, and is not refunded.
             Role::Produce => {
-                let request = claim.needs.values().map(|need| claim.request(need)).max();
                 let may_burst = self.value().is_some_and(|value| self.busiest < value * 0.6);
                 let slewed = if may_burst { self.lowered(now, PRODUCE_SLEW) } else { Rate::ZERO };
-                passing(request.unwrap_or_default()).max(slewed)
+                passing(levels.request + self.surge).max(slewed)
             }
             // What waits in the producer's buffer was fetched unseen, though within the quota.
             Role::Fetch { .. } => {
@@ -201,21 +218,24 @@ impl Bucket {
     }
 
     /// Ingest wavers, and a quota that rests on its floor is not written again each time.
-    fn floor(&mut self, claim: &Claim) -> Rate {
-        let floor = claim.value_for(|need| need.floor);
+    fn floor(&mut self, floor: Rate) -> Rate {
         if !(0.8..=1.05).contains(&(floor / self.floor)) {
             self.floor = floor;
         }
         self.floor
     }
 
-    fn steady(&mut self, now: Moment, claim: &Claim) -> Rate {
-        let needed = match claim.mode {
-            Mode::Resting => claim.value_for(|need| need.baseline.max(need.floor)),
-            Mode::Stopped => claim.value_for(|need| need.floor),
-            _ => claim.value_for(|need| need.wanted.max(need.floor)),
+    fn steady(
+        &mut self,
+        now: Moment,
+        mode: Mode,
+        &Levels { wanted, baseline, floor, .. }: &Levels,
+    ) -> Rate {
+        let needed = match mode {
+            Mode::Resting => baseline.max(floor),
+            Mode::Stopped => floor,
+            _ => wanted.max(floor),
         };
-        let floor = claim.value_for(|need| need.floor);
         let kept = self.steady.and_then(|steady| match needed / steady.value {
             _ if floor > steady.value * 1.05 => None,
             1.25.. => None,
@@ -225,10 +245,11 @@ impl Bucket {
         self.steady.insert(kept.unwrap_or(Reading { at: now, value: needed })).value
     }
 
-    fn shaped(&mut self, now: Moment, claim: &Claim) -> Rate {
+    fn shaped(&mut self, now: Moment, claim: &Claim, levels: &Levels) -> Rate {
         self.steady = None;
+        let mut windows = self.windows.iter_mut().map(|(broker, it)| (*broker, it)).peekable();
         let values = claim.needs.iter().map(|(broker, need)| {
-            let window = self.windows.get_mut(broker);
+            let window = take(&mut windows, broker);
             let ramp =
                 window.map_or(need.wanted, |it| it.shape(now, need.wanted, claim.request(need)));
             // A fetch passes whole or not at all, so the window needs room for one more.
@@ -241,7 +262,7 @@ impl Bucket {
         });
         let value = values.max().unwrap_or_default();
         // Bytes that this quota does not govern must not drag it up after them.
-        let ceiling = claim.value_for(|need| need.wanted) * 1.5;
+        let ceiling = levels.wanted * 1.5;
         match self.value() {
             Some(standing) if (value / standing - 1.0).abs() < DEADBAND => standing,
             Some(standing) => value.min(standing.max(ceiling)),
@@ -249,11 +270,8 @@ impl Bucket {
         }
     }
 
-    fn eased(&self, now: Moment, claim: &Claim) -> Rate {
-        let safe = claim.value_for(|need| need.safe);
-        let Some(published) = self.published else {
-            return safe.max(self.gentlest_cut(now, claim));
-        };
+    fn eased(&self, now: Moment, &Levels { safe, .. }: &Levels, gentlest: Rate) -> Rate {
+        let Some(published) = self.published else { return safe.max(gentlest) };
         if self.steady.is_some() || now.since(self.counted_at) < HOLD {
             return published.value;
         }

@@ -1,8 +1,9 @@
 //! What flows ask of one client id's quota.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use derive_more::AddAssign;
+use derive_more::Add;
+use itertools::Itertools;
 
 use super::pacer::Mode;
 use crate::{
@@ -28,7 +29,8 @@ pub struct Claim {
     pub role: Role,
     pub size: RequestSize,
     pub mode: Mode,
-    pub needs: BTreeMap<Option<BrokerId>, Need>,
+    /// By broker, in order. `None` is one not yet chosen.
+    pub needs: Vec<(Option<BrokerId>, Need)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +40,7 @@ pub enum Role {
 }
 
 /// What should pass one broker.
-#[derive(Clone, Copy, Debug, Default, AddAssign)]
+#[derive(Clone, Copy, Debug, Default, Add)]
 pub struct Need {
     pub wanted: Rate,
     pub baseline: Rate,
@@ -50,31 +52,51 @@ pub struct Need {
     pub backlog: Bytes,
 }
 
+/// The quotas that give the busiest broker each part of its need.
+#[derive(Clone, Copy, Debug)]
+pub struct Levels {
+    pub wanted: Rate,
+    pub baseline: Rate,
+    pub floor: Rate,
+    pub safe: Rate,
+    /// The largest request to expect.
+    pub request: Bytes,
+}
+
 impl Claim {
     /// Flows that share a bucket get the sum of their needs.
-    pub fn joined(mut self, other: Option<Self>) -> Self {
+    pub fn joined(self, other: Option<Self>) -> Self {
         let Some(other) = other else { return self };
-        self.mode = self.mode.max(other.mode);
-        for (broker, need) in other.needs {
-            *self.needs.entry(broker).or_default() += need;
+        let both =
+            self.needs.into_iter().merge_join_by(other.needs, |one, other| one.0.cmp(&other.0));
+        let needs = both.map(|either| either.reduce(|one, other| (one.0, one.1 + other.1)));
+        Self { mode: self.mode.max(other.mode), needs: needs.collect(), ..self }
+    }
+
+    pub fn levels(&self) -> Levels {
+        let needs = || self.needs.iter().map(|(_, need)| need);
+        let request = needs().map(|need| self.request(need)).max().unwrap_or_default();
+        let least = self.unmuting(request, needs().map(|need| need.partitions).max().unwrap_or(0));
+        let level = |part: fn(&Need) -> Rate| {
+            (needs().map(part).max().unwrap_or_default() * self.slack()).max(least)
+        };
+        Levels {
+            wanted: level(|need| need.wanted),
+            baseline: level(|need| need.baseline),
+            floor: level(|need| need.floor),
+            safe: level(|need| need.safe),
+            request,
         }
-        self
     }
 
-    /// The quota that gives the busiest broker this part of its need.
-    pub fn value_for(&self, part: fn(&Need) -> Rate) -> Rate {
-        let value = |need| (part(need) * self.slack()).max(self.unmuting(need));
-        self.needs.values().map(value).fold(LEAST, Rate::max)
-    }
-
-    fn unmuting(&self, need: &Need) -> Rate {
+    fn unmuting(&self, request: Bytes, partitions: u32) -> Rate {
         let (paced, at_rest) = match self.role {
             Role::Produce => (ONE_PRODUCE, ONE_PRODUCE_AT_REST),
             Role::Fetch { .. } => (ONE_FETCH, ONE_FETCH_AT_REST),
         };
         let is_quiet = matches!(self.mode, Mode::Resting | Mode::Stopped | Mode::Blind);
-        let partitions = if is_quiet { need.partitions } else { 0 };
-        (self.request(need) / paced).max(self.full_request(partitions) / at_rest)
+        let largest = self.full_request(if is_quiet { partitions } else { 0 });
+        (request / paced).max(largest / at_rest).max(LEAST)
     }
 
     fn full_request(&self, partitions: u32) -> Bytes {

@@ -126,9 +126,8 @@ impl Mirrors {
         self.buckets.retain(|id, _| claims.contains_key(id));
         for (id, (scope, claim)) in claims {
             let bucket = self.buckets.entry(id.clone()).or_default();
-            if let Some(rate) = bucket.settle(self.now, &claim) {
+            if let Some((rate, on_stop)) = bucket.settle(self.now, &claim) {
                 let limit = Limit::Quota(claim.entity.clone(), id.kind);
-                let on_stop = bucket.on_stop(self.now, &claim);
                 let wish = Wish { rate: Some(rate), on_stop, earlier: Earlier::AsFound };
                 outcome.desired.entry(scope).or_default().limits.insert((id.cluster, limit), wish);
             }

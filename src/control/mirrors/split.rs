@@ -10,7 +10,8 @@ use super::{
     spread::Charge,
 };
 use crate::{
-    model::{BrokerId, ClientId, FetchOnly, Node, QuotaEntity, QuotaKind, Shore},
+    model::{ClientId, FetchOnly, Node, QuotaEntity, QuotaKind, Shore},
+    sorted::sum_by_key,
     units::{Bytes, Rate},
 };
 
@@ -57,11 +58,10 @@ impl Pacer {
         let mut passed = BTreeMap::new();
         for &kind in self.kinds() {
             for (&task, charges) in self.spread.tasks(kind) {
-                let bucket = passed.entry(self.bucket(kind, task));
-                let bucket = bucket.or_insert(Passed { at, step, bytes: BTreeMap::new() });
-                for (&broker, charge) in charges {
-                    *bucket.bytes.entry(broker).or_default() += charge.just_passed;
-                }
+                let empty = Passed { at, step, bytes: Vec::new() };
+                let bytes = &mut passed.entry(self.bucket(kind, task)).or_insert(empty).bytes;
+                bytes.extend(charges.iter().map(|(broker, charge)| (*broker, charge.just_passed)));
+                sum_by_key(bytes);
             }
         }
         passed
@@ -80,20 +80,15 @@ impl Pacer {
         let mut claims = Vec::new();
         let (mode, need, peak) = (self.mode(), self.need(), self.records.weekly_peak());
         for &kind in self.kinds().iter().filter(|_| self.is_ready()) {
-            let mut baselines = BTreeMap::<Option<BrokerId>, f64>::new();
             for (&task, charges) in self.spread.tasks(kind) {
                 let needs =
-                    charges.iter().map(|(&broker, charge)| (broker, need(charge))).collect();
+                    charges.iter().map(|(broker, charge)| (*broker, need(charge))).collect();
                 claims.push((
                     self.bucket(kind, task),
                     Claim { needs, ..self.claim(kind, task, mode) },
                 ));
-                for (&broker, charge) in charges {
-                    *baselines.entry(broker).or_default() += charge.part.of_baseline;
-                }
             }
-            let busiest = baselines.into_values().fold(0.0, f64::max);
-            claims.extend(self.cover_new_tasks(kind, peak * busiest));
+            claims.extend(self.cover_new_tasks(kind, peak * self.spread.busiest(kind)));
         }
         claims
     }
@@ -144,7 +139,7 @@ impl Pacer {
             },
         };
         let (entity, size) = (self.entity(kind, task).entity, self.flow().request_size(kind));
-        Claim { entity, role, size, mode, needs: BTreeMap::new() }
+        Claim { entity, role, size, mode, needs: Vec::new() }
     }
 
     pub fn entity(&self, kind: QuotaKind, task: u32) -> entity::Choice {

@@ -11,6 +11,7 @@ use derive_more::{AddAssign, Mul};
 use super::gauge::{Gauge, Traffic};
 use crate::{
     model::{BrokerId, FlowObservation, Node, QuotaKind, Strand},
+    sorted::sum_by_key,
     units::{Bytes, Rate},
 };
 
@@ -25,9 +26,12 @@ pub struct Spread {
     /// By task, what each broker charges to its quota. `None` is a broker not yet chosen.
     produced: BTreeMap<u32, Charges>,
     fetched: BTreeMap<u32, Charges>,
+    /// The largest part of the baseline that one broker charges to all tasks, of each.
+    busiest: (f64, f64),
 }
 
-pub type Charges = BTreeMap<Option<BrokerId>, Charge>;
+/// In order of broker.
+pub type Charges = Vec<(Option<BrokerId>, Charge)>;
 
 /// The bytes that pass one place for each byte of the flow.
 #[derive(Clone, Copy, Debug, Default, AddAssign, Mul)]
@@ -66,16 +70,24 @@ impl Spread {
             let Strand { partitions, lagging, backlog, .. } = traffic.strand;
             let charge =
                 |part, just_passed| Charge { part, partitions, lagging, backlog, just_passed };
-            *spread.fetched.entry(route.task).or_default().entry(Some(route.from)).or_default() +=
-                charge(part, traffic.just_mirrored);
+            spread
+                .fetched
+                .entry(route.task)
+                .or_default()
+                .push((Some(route.from), charge(part, traffic.just_mirrored)));
             let leader = route.to.first().copied();
-            *spread.produced.entry(route.task).or_default().entry(leader).or_default() +=
-                charge(part * expansion, traffic.just_written);
+            spread
+                .produced
+                .entry(route.task)
+                .or_default()
+                .push((leader, charge(part * expansion, traffic.just_written)));
         }
+        spread.fetched.values_mut().chain(spread.produced.values_mut()).for_each(sum_by_key);
         for (cluster, loads) in [(&seen.source, sent), (&seen.target, received)] {
             let node = |broker| Node { cluster: cluster.clone(), broker };
             spread.nodes.extend(loads.into_iter().map(|(at, (part, rate))| (node(at), part, rate)));
         }
+        spread.busiest = (busiest(&spread.produced), busiest(&spread.fetched));
         spread
     }
 
@@ -86,11 +98,25 @@ impl Spread {
         }
     }
 
+    pub fn busiest(&self, kind: QuotaKind) -> f64 {
+        match kind {
+            QuotaKind::Produce => self.busiest.0,
+            QuotaKind::Fetch => self.busiest.1,
+        }
+    }
+
     /// What passes a place while the whole flow runs at `rate`.
     pub fn passing(&self, part: Part, rate: Rate) -> Rate {
         let kept_up = rate.min(self.ingest * KEPT_UP);
         kept_up * part.of_ingest + rate.saturating_sub(kept_up) * part.of_drain
     }
+}
+
+fn busiest(tasks: &BTreeMap<u32, Charges>) -> f64 {
+    let parts = tasks.values().flatten().map(|(broker, charge)| (*broker, charge.part.of_baseline));
+    let mut parts = Vec::from_iter(parts);
+    sum_by_key(&mut parts);
+    parts.into_iter().map(|(_, part)| part).fold(0.0, f64::max)
 }
 
 /// The totals that a route's part is taken of.
