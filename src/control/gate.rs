@@ -11,10 +11,12 @@
 //! ```
 //!
 //! That also cancels the echo of bursts that something else caused. Each write costs the broker
-//! 20 kB of log, so a value stands for as long as it admits nearly the right total.
+//! 20 kB of log, so a value stands for as long as it admits nearly the right total. And while the
+//! wanted rate is steady, the value goes straight to it and stays there.
 
 use std::{collections::VecDeque, time::Duration};
 
+use super::aim::Aim;
 use crate::units::{Bytes, Moment, Rate, Reading};
 
 /// Eleven one-second samples, and on average half of a twelfth (`SampledStat`).
@@ -23,17 +25,26 @@ pub const WINDOW: Duration = Duration::from_millis(11_500);
 const SAMPLE: Duration = Duration::from_secs(1);
 /// Unused allowance is kept this long: a fetcher with nothing else to do sleeps for a second.
 const CREDIT: Duration = Duration::from_millis(1250);
-/// Where live traffic would feel the burst, less of a pause is made up.
-const SMOOTH_CREDIT: Duration = Duration::from_millis(400);
+/// Where live traffic would feel the burst, less of a pause is made up: this long, or two fetches.
+const SMOOTH_CREDIT: (Duration, Bytes) = (Duration::from_millis(150), Bytes::mib(2));
 /// Overshoot is paid back up to this much, which is more than one fetch response. The rest is
 /// forgiven, but slowly: at once, any error in the model would feed on itself.
 const DEBT: Bytes = Bytes::mib(12);
 /// How far the admitted total may stray from the ideal: some time at the wanted rate, or the
 /// granularity of fetches.
 const TOLERANCE: (Duration, Bytes) = (Duration::from_millis(80), Bytes::mib(3));
+/// With no live traffic behind it, a fetcher sleeps and bursts whatever the value is.
+const ROUGH_TOLERANCE: Duration = Duration::from_millis(500);
+/// The burst or stall that is worth a detour from a steady rate.
+const ECHO: Duration = Duration::from_millis(250);
+/// A climb needs this long's worth of its height from each raise.
+const CLIMB: Duration = Duration::from_millis(280);
 /// The burst that live traffic on the same fetcher thread does not notice: some time at the
 /// standing rate, or a few fetches.
 const BURST: (Duration, Bytes) = (Duration::from_millis(70), Bytes::mib(5));
+
+/// On a slow link, a few fetches are a long time. Neither may then exceed this long at the rate.
+const COARSEST: Duration = Duration::from_millis(300);
 
 /// How a broker's window behaves after a pause.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,6 +63,7 @@ pub struct Shaper {
     /// What the gate is taken to have delivered before the first reading.
     earlier: Option<Rate>,
     bucket: Option<Bucket>,
+    aim: Option<Aim>,
     published: Option<Rate>,
     smooth: bool,
     ramping: bool,
@@ -72,6 +84,7 @@ impl Shaper {
             totals: VecDeque::new(),
             earlier,
             bucket: None,
+            aim: None,
             published: None,
             smooth: false,
             ramping: false,
@@ -120,17 +133,25 @@ impl Shaper {
 
     /// The value to publish now. It is never under `floor`, so it is safe if left forever.
     pub fn shape(&mut self, now: Moment, wanted: Rate, floor: Rate) -> Rate {
-        let (ideal, window) = self.ideal(now, wanted);
-        let slack = (wanted * TOLERANCE.0).max(TOLERANCE.1.min(wanted * SAMPLE)) / window;
+        let aim = *self.aim.insert(Aim::follow(self.aim, now, wanted));
+        let tolerance = aim.rate * if self.smooth { TOLERANCE.0 } else { ROUGH_TOLERANCE };
+        let tolerance = tolerance.max(TOLERANCE.1.min(aim.rate * COARSEST));
+        let arrived = self.published.is_some_and(|it| it.distance(aim.rate) <= tolerance / WINDOW);
+        let (ideal, window) = self.admitting(now, aim.rate, arrived && aim.is_steady());
         let standing = self.published.unwrap_or_default();
-        let highest = match self.smooth {
-            true => standing + (standing * BURST.0).max(BURST.1) / window,
-            false => Rate::MAX,
+        let on_course = ideal.clamp(standing.min(aim.rate), standing.max(aim.rate));
+        let detour = tolerance + if aim.is_steady() { aim.rate * ECHO } else { Bytes::ZERO };
+        let next = if ideal.distance(on_course) > detour / window {
+            ideal
+        } else if on_course.distance(standing) > tolerance / window || standing < floor {
+            on_course
+        } else {
+            standing
         };
-        self.ramping = ideal > highest;
-        let tolerated = ideal.saturating_sub(slack).max(floor)..=ideal.max(floor) + slack;
-        let standing = self.published.filter(|value| tolerated.contains(value));
-        *self.published.insert(standing.unwrap_or(ideal.min(highest).max(floor)))
+        let highest =
+            self.largest_raise(standing, aim.rate).map_or(Rate::MAX, |it| standing + it / window);
+        self.ramping = next > highest;
+        *self.published.insert(next.min(highest).max(floor))
     }
 
     /// Whether live traffic queues behind the transfer, so that bursts cost more than pauses. A
@@ -146,13 +167,19 @@ impl Shaper {
 
     /// The exact value until the next call, and the length of the window that it divides by.
     pub fn ideal(&mut self, now: Moment, wanted: Rate) -> (Rate, Duration) {
+        self.admitting(now, wanted, false)
+    }
+
+    /// A gate that has stood at the wanted rate keeps the account itself, and better.
+    fn admitting(&mut self, now: Moment, wanted: Rate, standing: bool) -> (Rate, Duration) {
         let Some(&last) = self.totals.back() else { return (wanted, SAMPLE) };
         let unread = now.since(last.at).min(SAMPLE);
         let measured = last.value + self.bucket.map_or(Rate::ZERO, |bucket| bucket.rate) * unread;
         let step = self.bucket.map_or(Duration::ZERO, |bucket| now.since(bucket.at));
-        let total = self.bucket.map_or(measured, |bucket| bucket.total + bucket.rate * step);
+        let account = self.bucket.filter(|_| !standing);
+        let total = account.map_or(measured, |bucket| bucket.total + bucket.rate * step);
         let forgiven = measured.saturating_sub(total + DEBT) / WINDOW * step.min(WINDOW);
-        let total = (total + forgiven).min(measured + wanted * self.credit());
+        let total = (total + forgiven).min(measured + self.credit(wanted));
         self.bucket = Some(Bucket { at: now, total, rate: wanted });
 
         let horizon = step.clamp(SAMPLE / 8, SAMPLE);
@@ -166,8 +193,13 @@ impl Shaper {
         ((before + total + wanted * horizon).saturating_sub(last.value) / window, window)
     }
 
-    fn credit(&self) -> Duration {
-        if self.smooth { SMOOTH_CREDIT } else { CREDIT }
+    fn largest_raise(&self, standing: Rate, aim: Rate) -> Option<Bytes> {
+        let climb = aim.saturating_sub(standing) * CLIMB;
+        self.smooth.then(|| (standing * BURST.0).max(BURST.1.min(aim * COARSEST)).max(climb))
+    }
+
+    fn credit(&self, wanted: Rate) -> Bytes {
+        if self.smooth { (wanted * SMOOTH_CREDIT.0).max(SMOOTH_CREDIT.1) } else { wanted * CREDIT }
     }
 
     fn measured_span(&self) -> Duration {

@@ -1,5 +1,6 @@
 //! The pure core: time and observations in, a decision out. No I/O, clock or async.
 
+mod aim;
 pub mod budget;
 mod controller;
 pub mod gate;

@@ -113,6 +113,13 @@ impl Move {
         self.dirs.iter().find(|change| change.broker == broker).map(|change| change.to.as_str())
     }
 
+    /// Whether live partitions would wait behind any of its copies, on a fetcher thread.
+    pub fn shares_thread(&self, cluster: &ClusterObservation) -> bool {
+        let shares =
+            |from| self.adding().any(|to| cluster.shares_thread(&self.partition, from, to));
+        self.source.is_some_and(shares)
+    }
+
     /// All that the move copies.
     pub fn bytes(&self) -> Bytes {
         Bytes(self.size.0 * (self.adding().count() + self.shifts().count()) as u64)

@@ -8,7 +8,8 @@ use crate::{model::ClusterObservation, units::Bytes};
 /// The positions of `moves`, in the order that they should start in:
 ///
 /// 1. The busiest broker's work, because the plan cannot end before that does.
-/// 2. Copies that no live partition queues behind on a fetcher thread.
+/// 2. Copies that live partitions queue behind on a fetcher thread. They need an even rate, and
+///    after a fast copy on a thread of its own they would get its echo.
 /// 3. Sources in turn, each in proportion to its number of moves, largest partitions first.
 pub fn order(moves: &[&Move], cluster: &ClusterObservation) -> Vec<usize> {
     let traffic = Traffic::of(moves.iter().copied());
@@ -20,10 +21,7 @@ pub fn order(moves: &[&Move], cluster: &ClusterObservation) -> Vec<usize> {
             let sent = step.source.map_or(Bytes::ZERO, |source| traffic[&source].sends);
             sent.max(traffic[&broker].receives)
         });
-        let shares_thread = step.adding().any(|to| {
-            step.source.is_some_and(|from| cluster.shares_thread(&step.partition, from, to))
-        });
-        (Reverse(loads.max()), shares_thread, turns[position], Reverse(step.size))
+        (Reverse(loads.max()), !step.shares_thread(cluster), turns[position], Reverse(step.size))
     });
     positions
 }
@@ -64,11 +62,11 @@ mod tests {
     }
 
     #[test]
-    fn a_copy_that_would_delay_live_writes_goes_last() {
+    fn a_copy_that_live_writes_wait_behind_goes_before_one_that_would_echo_into_it() {
         let cluster =
             Cluster::new(3).with("t", 10, &[&[1], &[2]]).with("busy", 1, &[&[1, 3]]).live("busy");
         assert_eq!(
-            ordered(&cluster, &[cluster.step("t", 0, [3]), cluster.step("t", 1, [3])]),
+            ordered(&cluster, &[cluster.step("t", 1, [3]), cluster.step("t", 0, [3])]),
             [1, 0]
         );
     }

@@ -33,6 +33,10 @@ impl Rate {
         self.0
     }
 
+    pub fn distance(self, other: Self) -> Self {
+        Self((self.0 - other.0).abs())
+    }
+
     pub fn saturating_sub(self, other: Self) -> Self {
         Self::new(self.0 - other.0)
     }

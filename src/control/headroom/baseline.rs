@@ -94,7 +94,7 @@ impl Baseline {
             let Yardstick { floor, limit } = self.yardstick(lane, stated);
             p99.saturating_sub(floor).div_duration_f64(limit - floor)
         });
-        used.fold(0.0, f64::max)
+        used.reduce(|one, other| witnesses.more_telling(one, other)).unwrap_or(0.0)
     }
 
     pub fn foreign_burn(&self) -> f64 {

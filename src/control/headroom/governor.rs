@@ -222,7 +222,7 @@ impl Governor {
             proven: allowance.map_or(CONSERVATIVE, Allowance::proven),
             delivered: signals.load.map_or(Rate::ZERO, |load| load.delivered),
             ingest: signals.ingest,
-            terms: allowance.map(|allowance| allowance.terms).unwrap_or_default(),
+            terms: allowance.map(|allowance| allowance.pid.terms).unwrap_or_default(),
             reason,
             guards: Default::default(),
         }

@@ -20,6 +20,8 @@ const BUDGET: f64 = 0.01;
 pub struct Witnesses<'a> {
     now: Moment,
     lanes: Vec<(Lane, &'a Felt)>,
+    /// Whether it only sends, and all of its lanes end at brokers that are taking in.
+    in_doubt: bool,
 }
 
 impl<'a> Witnesses<'a> {
@@ -39,10 +41,13 @@ impl<'a> Witnesses<'a> {
         let (led, followed): (Vec<_>, _) =
             touching.iter().partition(|(lane, _)| lane.leader == broker);
         let mut lanes = clearest(led);
+        let in_doubt = !receiving.contains(&broker)
+            && !lanes.is_empty()
+            && lanes.iter().all(|&(lane, _)| suspect(lane));
         if receiving.contains(&broker) || lanes.is_empty() {
             lanes.extend(clearest(followed));
         }
-        Self { now, lanes }
+        Self { now, lanes, in_doubt }
     }
 
     pub fn has_heard(&self, lane: Lane, for_at_least: Duration) -> bool {
@@ -60,12 +65,18 @@ impl<'a> Witnesses<'a> {
         let mut by_leader = BTreeMap::<BrokerId, f64>::new();
         for (lane, felt) in &self.lanes {
             if let Some(share) = felt.slow_share(self.now, over, yardstick(*lane)) {
-                let worst = by_leader.entry(lane.leader).or_default();
-                *worst = worst.max(share);
+                let telling = by_leader.entry(lane.leader).or_insert(share);
+                *telling = self.more_telling(*telling, share);
             }
         }
         let leaders = by_leader.len() as f64;
         (leaders > 0.0).then(|| by_leader.values().sum::<f64>() / leaders / BUDGET)
+    }
+
+    /// The worse of two lanes' figures. But a source that was the cause would slow all of its
+    /// lanes, and not just one destination's.
+    pub fn more_telling(&self, one: f64, other: f64) -> f64 {
+        if self.in_doubt { one.min(other) } else { one.max(other) }
     }
 
     pub fn at_best(&self) -> impl Iterator<Item = (Lane, Duration)> {

@@ -7,7 +7,9 @@ mod governor;
 mod guards;
 mod knee;
 mod lanes;
+mod regime;
 mod sight;
+mod velocity;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,10 +19,7 @@ use std::{
 
 use itertools::Itertools;
 
-pub use self::{
-    allowance::{CONSERVATIVE, ONTO_SHARED},
-    governor::Load,
-};
+pub use self::{allowance::CONSERVATIVE, governor::Load};
 use self::{
     felt::Felt,
     governor::{Governor, Live, STALE, Signals},

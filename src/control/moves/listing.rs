@@ -29,7 +29,7 @@ impl Listings {
         &mut self,
         moves: &[Move],
         traffic: &BTreeMap<BrokerId, Traffic>,
-        delivered: impl Fn(BrokerId) -> Rate,
+        pace: impl Fn(BrokerId) -> Rate,
     ) -> BTreeMap<Partition, Listing> {
         let was_let_go = std::mem::take(&mut self.let_go);
         // Bounds the bytes that run unthrottled at once, however many small partitions there are.
@@ -40,7 +40,7 @@ impl Listings {
                 senders(moving, traffic).map(|b| (Side::Leader, b)).collect();
             for (&to, &left) in &moving.destinations {
                 let copies = traffic[&to].sources.values().sum::<usize>().max(1);
-                let stretch = (delivered(to) / copies as f64 + moving.ingest) * LEAD.0 + LEAD.1;
+                let stretch = (pace(to) / copies as f64 + moving.ingest) * LEAD.0 + LEAD.1;
                 let replica = (moving.partition.clone(), to);
                 // Sizes are read at different instants, so what is left jitters.
                 let near = Bytes(stretch.0 * if was_let_go.contains(&replica) { 4 } else { 1 });

@@ -114,8 +114,10 @@ impl Moves {
             }
             reasons.insert(broker, reason);
         }
-        let delivered = |broker| self.stations[&broker].delivered(TICK);
-        let listings = self.listings.decide(&workload.moves, &workload.traffic, delivered);
+        // What runs unlisted is delivered too, and must not make the next stretch longer.
+        let allowed = |broker| granted.get(&(broker, Gate::Follower)).copied().unwrap_or_default();
+        let pace = |broker| self.stations[&broker].delivered(TICK).min(allowed(broker));
+        let listings = self.listings.decide(&workload.moves, &workload.traffic, pace);
         let fetchers = self.destinations.raised(workload, bounds.policy.fetchers);
         let mut desired = Desired { listings, fetchers, ..Desired::default() };
         let mut pacing = BTreeMap::new();
@@ -194,7 +196,8 @@ impl Moves {
             allowed: allowed.saturating_sub(granted(Gate::Leader)),
             delivered: delivered.saturating_sub(station.sent(SMOOTHED)),
         };
-        let usage = Usage { copying, allowed, delivered, burn: headroom.burn, steady };
+        let strain = headroom.latency.map(|p99| p99.div_duration_f64(headroom.objective.latency));
+        let usage = Usage { copying, allowed, delivered, burn: headroom.burn, strain, steady };
         station.window.adjust(workload.now, &usage);
         let window = station.window.size;
         let floor = Gate::ALL.into_iter().map(|gate| traffic.floor(gate)).max().unwrap_or_default();

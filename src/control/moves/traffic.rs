@@ -200,6 +200,9 @@ pub fn other_entries<'a>(
             continue;
         };
         for (index, placement) in (0..).zip(placements.iter()) {
+            if !placement.replicas.iter().any(|&broker| list.covers(index, broker)) {
+                continue;
+            }
             let partition = Partition::new(topic.clone(), index);
             if *list != ReplicaList::All && moving.contains(&partition) {
                 continue;

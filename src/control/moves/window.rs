@@ -10,6 +10,9 @@ use crate::units::{Moment, Rate};
 const WIDEST: usize = 32;
 /// How long a window is watched before it is judged.
 const TRIAL: Duration = Duration::from_secs(15);
+/// The same while p99 is under this share of the objective, so that a wider one can do no harm.
+const QUICK_TRIAL: Duration = Duration::from_secs(3);
+const ROOMY: f64 = 0.17;
 /// How long a window that did not pay is left untried.
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Delivering less than this share of the allowed rate means that something else is the limit.
@@ -43,6 +46,8 @@ pub struct Usage {
     /// Over the last few seconds.
     pub delivered: Rate,
     pub burn: f64,
+    /// p99 as a share of the objective, if it is known.
+    pub strain: Option<f64>,
     /// Whether the allowed rate has stopped climbing, so that delivery has had time to follow.
     pub steady: bool,
 }
@@ -53,7 +58,9 @@ impl Window {
     }
 
     pub fn adjust(&mut self, now: Moment, usage: &Usage) {
-        let judged = now.since(self.since) >= TRIAL;
+        let roomy = usage.strain.is_some_and(|strain| strain < ROOMY);
+        let judged = now.since(self.since)
+            >= if roomy && self.trial.is_none() { QUICK_TRIAL } else { TRIAL };
         if let Some(trial) = self.trial {
             if usage.burn > HURTING || (judged && usage.delivered < trial.delivered_before * PAYS) {
                 self.narrow(now, trial.size_before);
@@ -63,7 +70,7 @@ impl Window {
             return;
         }
         let starved = usage.copying >= self.size
-            && usage.steady
+            && (usage.steady || roomy)
             && usage.allowed > WORTH_WIDENING
             && usage.delivered < usage.allowed * STARVED;
         if usage.burn > HURTING && self.size > 1 && judged {

@@ -23,6 +23,8 @@ const LEAD_TIME: Duration = Duration::from_millis(500);
 const SMALL: Bytes = Bytes::mb(4);
 /// Creating a replica costs something too. A broker that is not calm gets this many at once.
 const NARROW_BATCH: f64 = 16.0;
+/// A source has a place to spare, or a slow destination would keep all the others waiting.
+const SPARE_OUT: usize = 1;
 /// Caps on the moves that Kafka lists, and on those begun and not finished.
 const MAX_COPYING: usize = 1000;
 const MAX_ACTIVE: usize = 5000;
@@ -159,7 +161,8 @@ impl<'a> Admission<'a> {
 
     fn has_room(&self, port: Port) -> bool {
         let window = match port {
-            Port::Out(broker) | Port::In(broker) => self.tick.room(broker).window,
+            Port::In(broker) => self.tick.room(broker).window,
+            Port::Out(broker) => self.tick.room(broker).window + SPARE_OUT,
             Port::Dirs(_) => 1,
         };
         self.filled.get(&port).is_none_or(|&filled| filled < window as f64)

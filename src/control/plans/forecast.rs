@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::{Tick, admit::Port, task::Task};
 use crate::{
-    control::{gate, headroom::ONTO_SHARED},
+    control::gate,
     model::BrokerId,
     plan::journal::Phase,
     units::{Bytes, Moment, Rate, Reading},
@@ -25,6 +25,8 @@ const FIRST: Duration = Duration::from_secs(5);
 /// makes up for a burst or a stall within its window, so a shorter span would see only half of that.
 const SHORTEST: Duration = gate::WINDOW;
 const LONGEST: Duration = Duration::from_secs(600);
+/// How much faster a copy goes on a thread of its own, as measured on fast links.
+const OWN_THREAD_GAIN: f64 = 1.4;
 /// `--gently` allows this much more than it needs, as a throttle delivers a little less.
 const MARGIN: f64 = 1.1;
 
@@ -33,9 +35,8 @@ const MARGIN: f64 = 1.1;
 pub struct Backlog {
     pub bytes: Bytes,
     moves: u64,
-    /// The part that is to go on more slowly, after a pause, once the fast copies have ended.
-    slower: Bytes,
-    copying: bool,
+    /// The part that is to go faster, on threads of its own, once the shared threads are done.
+    faster: Bytes,
     ports: BTreeMap<Port, Bytes>,
 }
 
@@ -44,21 +45,19 @@ pub struct Forecast {
     began: Option<Moment>,
     /// About one a second, oldest first.
     history: VecDeque<Reading<Backlog>>,
-    /// The end that was last predicted before such a pause.
-    end_by_fast_copies: Option<Moment>,
 }
 
 impl Backlog {
     pub fn of(tasks: &[Task], tick: Tick) -> Self {
         let (mut backlog, cluster) = (Self::default(), tick.cluster);
+        let sharing = tasks.iter().any(|task| task.is_copying() && task.shares_thread);
         for task in tasks.iter().filter(|task| task.is_going_on()) {
+            if sharing && task.phase == Phase::Waiting && !task.shares_thread {
+                backlog.faster += task.step.bytes();
+            }
             let copies = task.step.adding().next().is_some();
             backlog.moves +=
                 u64::from(!copies || task.phase == Phase::Waiting || task.is_copying());
-            backlog.copying |= task.is_copying();
-            if task.phase == Phase::Waiting && tick.would_echo(&task.step) {
-                backlog.slower += task.step.bytes();
-            }
             for broker in task.step.adding() {
                 let ports = [Port::In(broker)].into_iter().chain(task.step.source.map(Port::Out));
                 backlog.add(ports, task.left_for(broker, cluster));
@@ -113,13 +112,6 @@ impl Backlog {
 
 impl Forecast {
     pub fn record(&mut self, now: Moment, backlog: &Backlog) {
-        match (backlog.slower > Bytes::ZERO, backlog.copying) {
-            (true, true) => {
-                self.end_by_fast_copies = self.time_left(now, backlog).map(|it| now + it)
-            }
-            (true, false) => self.history.clear(),
-            (false, _) => {}
-        }
         let span = (now.since(*self.began.get_or_insert(now)) / 3).clamp(SHORTEST, LONGEST);
         if self.history.back().is_none_or(|last| now.since(last.at) >= Duration::from_secs(1)) {
             self.history.push_back(Reading { at: now, value: backlog.clone() });
@@ -140,18 +132,15 @@ impl Forecast {
         if backlog.effort() == Bytes::ZERO {
             return Some(Duration::ZERO);
         }
-        let Some(first) = self.history.front().filter(|first| now.since(first.at) >= FIRST) else {
-            return self.end_by_fast_copies.map(|end| end.since(now));
-        };
+        let first = self.history.front().filter(|first| now.since(first.at) >= FIRST)?;
         let time = |before: Bytes, left: Bytes| {
             left.time_at(before.saturating_sub(left) / now.since(first.at))
         };
         let busy = backlog.ports.iter().filter(|(port, _)| self.was_busy(**port));
         let brokers = busy.filter_map(|(&port, &left)| time(first.value.at(port), left));
         let at_this_pace = brokers.chain([time(first.value.effort(), backlog.effort())?]).max()?;
-        let slower = backlog.slower.0 as f64 / backlog.effort().0 as f64;
-        let pause = if slower > 0.0 { gate::WINDOW } else { Duration::ZERO };
-        Some(at_this_pace.mul_f64(1.0 - slower + slower / ONTO_SHARED) + pause)
+        let faster = backlog.faster.0 as f64 / backlog.effort().0 as f64;
+        Some(at_this_pace.mul_f64(1.0 - faster + faster / OWN_THREAD_GAIN))
     }
 
     /// A broker that takes turns with others has a pace that says little.

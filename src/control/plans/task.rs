@@ -29,6 +29,8 @@ pub struct Task {
     pub journalled: bool,
     /// Whether something writes to the partition.
     pub live: bool,
+    /// Whether live partitions wait behind its copy on a fetcher thread.
+    pub shares_thread: bool,
     /// When Kafka accepted the move, for as long as the cluster has not shown it.
     unseen_since: Option<Moment>,
     /// Since when its new replicas have been in sync. A new owner starts the soak again.
@@ -55,6 +57,7 @@ impl Task {
             phase,
             journalled: false,
             live: false,
+            shares_thread: false,
             unseen_since: None,
             in_sync_since: None,
             unsettled_since: None,
@@ -309,6 +312,7 @@ impl Task {
         let placement = cluster.layout.value.topology.placement(&self.step.partition);
         self.step.source = placement.and_then(|placement| placement.leader).or(self.step.source);
         self.live = cluster.leader_replica(&self.step.partition).is_some_and(|it| it.live);
+        self.shares_thread = self.step.shares_thread(cluster);
         let size = self.step.source.and_then(|leader| cluster.size(&self.step.partition, leader));
         // Later on the leader may be the new replica, last measured halfway through its copy.
         if self.phase == Phase::Waiting || self.is_copying() {

@@ -37,6 +37,7 @@ catalogue!(
     mirror,
     planned,
     mixed_threads,
+    fast_then_shared,
     parked,
     blind,
     external,
@@ -103,10 +104,17 @@ pub fn planned(seed: u64) -> World {
 
 /// The same, where the destination follows no live partition of one source.
 pub fn mixed_threads(seed: u64) -> World {
-    let mut home = Cluster::new("home", seed, [GIGABIT; 4]);
-    let partitions = home.add_partitions("live", Bytes::ZERO, rig::spread(12, 3, 4));
-    let live = home.add_producer("live", &partitions, RECORD, Pace::OpenLoop(1000.0));
-    submit_twelve(World::new(home, live))
+    submit_twelve(with_one_free_thread(seed))
+}
+
+/// A plan that copies from that source alone, and straight after it one from the others.
+pub fn fast_then_shared(seed: u64) -> World {
+    let mut world = with_one_free_thread(seed);
+    let plan = rig::add_cargo(&mut world.plant.home, 12, Bytes::mb(400));
+    let (fast, shared): (Plan, Plan) = plan.into_iter().partition(|(it, _)| it.index % 3 == 0);
+    world.at(START, move |world| world.submit(&fast, Duration::ZERO));
+    submit_when_free(&mut world, START + 1.0, shared);
+    world
 }
 
 /// The stock tool submits all twelve at once, and flyball may park them.
@@ -119,7 +127,7 @@ pub fn parked(seed: u64) -> World {
 
 /// The probe falls silent in the middle of a move.
 pub fn blind(seed: u64) -> World {
-    let mut world = steady_move(seed, Bytes::mb(1200));
+    let mut world = steady_move(seed, Bytes::mb(1800));
     world.at(TROUBLE.0, |world| world.reach = Reach::AllButProbe);
     world.at(TROUBLE.1, |world| world.reach = Reach::Everything);
     world
@@ -167,9 +175,9 @@ pub fn uneven(seed: u64) -> World {
     execute(world, plan, 5.0)
 }
 
-/// A move of 15 GB under steady load.
+/// A move of about ten minutes under steady load.
 pub fn long_move(seed: u64) -> World {
-    steady_move(seed, Bytes::mb(5000))
+    steady_move(seed, Bytes::mb(9000))
 }
 
 /// A plan that takes about an hour on slow links, while a batch job comes and goes.
@@ -196,6 +204,20 @@ pub fn live_cluster(
     let mut home = Cluster::new("home", seed, hardware);
     let live = rig::add_live_load(&mut home, records_per_second);
     World::new(home, live)
+}
+
+fn with_one_free_thread(seed: u64) -> World {
+    let mut home = Cluster::new("home", seed, [GIGABIT; 4]);
+    let partitions = home.add_partitions("live", Bytes::ZERO, rig::spread(12, 3, 4));
+    let live = home.add_producer("live", &partitions, RECORD, Pace::OpenLoop(1000.0));
+    World::new(home, live)
+}
+
+fn submit_when_free(world: &mut World, time: Seconds, plan: Plan) {
+    world.at(time, move |world| match world.has_plan() {
+        true => submit_when_free(world, time + 0.5, plan),
+        false => world.submit(&plan, Duration::ZERO),
+    });
 }
 
 fn submit_twelve(mut world: World) -> World {

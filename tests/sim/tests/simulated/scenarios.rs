@@ -128,16 +128,23 @@ fn a_plan_gets_a_window_and_so_a_speed_that_no_rate_alone_could() {
 
 #[test]
 fn a_copy_behind_live_partitions_waits_until_a_fast_one_has_left_the_gates_window() {
-    let world = governed(scenarios::mixed_threads);
+    let world = governed(scenarios::fast_then_shared);
     let rested = first_second(&world, |reason| *reason == Reason::Resting);
-    assert!(world.speed(rested - 5..rested - 1) > mb(90.0));
-    assert_eq!(world.speed(rested + 1..rested + 10), Rate::ZERO);
-    assert!(world.speed(rested + 15..rested + 20) > mb(40.0));
-    assert_safe_and_faster_than(&world, mb(45.0));
+    assert!(world.speed(rested - 9..rested - 5) > mb(90.0));
+    assert_eq!(world.speed(rested + 1..rested + 6), Rate::ZERO);
+    assert!(world.speed(rested + 15..rested + 20) > mb(35.0));
+    assert_safe_and_faster_than(&world, mb(42.0));
 }
 
 #[test]
-fn the_eta_allows_for_the_slower_copies_to_come() {
+fn within_one_plan_the_shared_threads_go_first_and_need_no_pause() {
+    let world = governed(scenarios::mixed_threads);
+    assert!(!world.reasons(world.working()).contains(&Reason::Resting));
+    assert_safe_and_faster_than(&world, mb(54.0));
+}
+
+#[test]
+fn the_eta_is_near_although_the_last_copies_are_faster() {
     let world = governed(scenarios::mixed_threads);
     let span = world.working();
     let plans = world.trace[span.clone()].iter().filter_map(|it| it.decision.plan.as_ref());
@@ -172,9 +179,11 @@ fn slowness_from_elsewhere_is_reported_as_such_and_the_copy_still_ends() {
 }
 
 #[test]
-fn a_distant_broker_is_not_held_back_even_before_it_has_been_seen_idle() {
+fn a_distant_broker_that_was_never_seen_idle_is_held_back_only_for_seconds() {
     let world = governed(scenarios::distant);
-    assert!(!world.reasons(world.working()).contains(&Reason::Emergency));
+    // One cut lets the probe see that the distance is not the copy's doing.
+    let later = world.working().start + 6..world.working().end;
+    assert!(!world.reasons(later).contains(&Reason::Emergency));
     assert!(world.speed(world.working()) > mb(20.0), "{}", world.speed(world.working()));
 }
 
@@ -212,7 +221,7 @@ fn a_slow_destination_does_not_hold_back_a_fast_one() {
 fn a_long_move_leaves_its_rates_alone_at_most_ticks() {
     let world = governed(scenarios::long_move);
     assert_safe_and_faster_than(&world, mb(38.0));
-    assert!(writes_a_minute(&world) < 90.0, "{}", writes_a_minute(&world));
+    assert!(writes_a_minute(&world) < 60.0, "{}", writes_a_minute(&world));
 }
 
 #[test]
