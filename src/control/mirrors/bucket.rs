@@ -67,10 +67,14 @@ pub struct Bucket {
     counted_at: Moment,
     /// The mean rate in the fullest window.
     busiest: Rate,
+    /// The same at the reading before. A broker may keep a burst a second longer than its mirror here.
+    was_busiest: Rate,
     /// What a burst that is under way may add to a window before the next reading shows it.
     surge: Bytes,
     /// The value in force, and when it was last confirmed.
     published: Option<Reading<Rate>>,
+    /// The highest value since the last reading. Later cuts may never have reached the brokers.
+    held: Rate,
     /// The steady value, and when it was last about right.
     steady: Option<Reading<Rate>>,
     floor: Rate,
@@ -118,7 +122,8 @@ impl Bucket {
         // mute it for a minute.
         let was_unwatched = self.windows.is_empty() && self.published.is_none();
         let start = Moment(passed.at.0.saturating_sub(passed.step));
-        self.counted_at = passed.at;
+        (self.counted_at, self.was_busiest) = (passed.at, self.busiest);
+        self.held = self.value().unwrap_or_default();
         if !self.windows.iter().map(|it| it.0).eq(passed.bytes.iter().map(|it| it.0)) {
             for &(broker, bytes) in &passed.bytes {
                 if let Err(place) = self.windows.binary_search_by_key(&broker, |it| it.0) {
@@ -162,6 +167,7 @@ impl Bucket {
         if std::mem::replace(&mut self.was_paced, claim.mode == Mode::Paced) && !self.was_paced {
             self.windows.iter_mut().for_each(|(_, window)| window.shaper.forfeit());
         }
+        self.held = self.held.max(value.unwrap_or_default());
         self.published = value.map(|value| Reading { at: now, value });
         // Cuts stay just under what passes, so a small excess has to tell. A cut that bites has one
         // too, but then less and less passes.
@@ -193,7 +199,7 @@ impl Bucket {
 
     /// The lowest value that mutes only briefly.
     fn gentlest_cut(&self, now: Moment, claim: &Claim, levels: &Levels) -> Rate {
-        let seen = self.busiest * claim.slack() * WINDOW;
+        let seen = self.busiest.max(self.was_busiest * 0.85) * claim.slack() * WINDOW;
         let passing = |unseen: Bytes| (seen + unseen) / (WINDOW + CUT_MUTE);
         let least = match claim.role {
             // A produce request is charged before the quota is looked at, and is not refunded.
@@ -271,10 +277,12 @@ impl Bucket {
     }
 
     fn eased(&self, now: Moment, &Levels { safe, .. }: &Levels, gentlest: Rate) -> Rate {
-        let Some(published) = self.published else { return safe.max(gentlest) };
-        if self.steady.is_some() || now.since(self.counted_at) < HOLD {
-            return published.value;
+        if self.published.is_none() {
+            return safe.max(gentlest);
         }
-        self.lowered(now, EASE).max(safe).min(published.value)
+        let blind = now.since(self.counted_at);
+        let easing =
+            if self.steady.is_some() { Duration::ZERO } else { blind.saturating_sub(HOLD) };
+        (self.held * (1.0 - EASE).powf(easing.as_secs_f64())).max(safe).min(self.held)
     }
 }

@@ -35,6 +35,7 @@ impl Evidence<'_> {
     pub fn adoption(&self, broker: BrokerId, traffic: &Traffic) -> Adoption {
         let Self { now, standing, arrivals, .. } = *self;
         let here = self.moves.iter().filter(|moving| moving.brokers().any(|it| it == broker));
+        let is_foreign = here.clone().any(|moving| !moving.own);
         let listed = Vec::from_iter(here.filter(|it| it.is_submitted() && self.is_listed(it)));
         let by_a_tool = listed.iter().filter(|moving| !moving.own && !self.is_inherited(moving));
         let listed_at = by_a_tool.clone().filter_map(|it| arrivals.listed_at(now, &it.partition));
@@ -42,6 +43,10 @@ impl Evidence<'_> {
         let with_a_tool = listed_at.is_some() || by_a_tool.count() > 0;
         let earlier = |gate| match with_a_tool && gate != Gate::LogDir {
             true => standing.earlier(now, (broker, gate), traffic, listed_at),
+            // Its entries may have fallen to the clean-up after the batch before.
+            false if is_foreign && standing.is_in_doubt(now, (broker, gate)) => {
+                standing.earlier(now, (broker, gate), traffic, Some(now))
+            }
             false => standing.last_seen((broker, gate)),
         };
         let gate = if traffic.receives() { Gate::Follower } else { Gate::Leader };

@@ -56,12 +56,11 @@ impl Arrivals {
     pub fn watch(&mut self, now: Moment, layout: &Layout, moves: &[Move]) -> Vec<Move> {
         let before = self.seen.replace((layout.throttles.clone(), layout.topology.clone()));
         if before.as_ref().is_none_or(|(lists, _)| !Arc::ptr_eq(lists, &layout.throttles)) {
-            let new = before.is_some().then_some(now);
-            let since = |partition: &_| self.listed.get(partition).copied().unwrap_or(new);
-            self.listed = entries(&layout.throttles).map(|(p, _)| (p.clone(), since(&p))).collect();
+            self.read_lists(before.is_some().then_some(now), &layout.throttles);
         }
         if let Some((_, topology)) = before {
             self.find_unseen(now, &topology, &layout.topology, moves);
+            self.find_overtaken(now, &topology, &layout.topology, moves);
         }
         self.watched = now;
         let governed =
@@ -77,6 +76,27 @@ impl Arrivals {
             Move::over(partition.clone(), brokers.clone())
         };
         self.unseen.iter().map(over).collect()
+    }
+
+    /// A tool can list a partition again so soon after its move that no reading shows it unlisted.
+    /// So one whose move is over counts as newly listed whenever another of its topic does.
+    fn read_lists(&mut self, now: Option<Moment>, lists: &Settings) {
+        let known = std::mem::take(&mut self.listed);
+        let partitions = BTreeSet::from_iter(entries(lists).map(|(partition, _)| partition));
+        let is_running = |it: &Partition| self.governed.get(it).map(|(at, _)| *at >= self.watched);
+        let added =
+            partitions.iter().filter(|it| !known.contains_key(it) && is_running(it) != Some(true));
+        let rewritten = BTreeSet::from_iter(added.map(|partition| &partition.topic));
+        let since = |partition: &Partition| match known.get(partition) {
+            Some(_)
+                if is_running(partition) == Some(false) && rewritten.contains(&partition.topic) =>
+            {
+                now
+            }
+            known => known.copied().unwrap_or(now),
+        };
+        self.listed =
+            partitions.iter().map(|partition| (partition.clone(), since(partition))).collect();
     }
 
     /// Whether entries from `listed_at`, and the rates of `holders`, were a governed move's.
@@ -106,17 +126,40 @@ impl Arrivals {
             begun.chain(ended).filter_map(|p| Some((&p.topic, newly_listed(p)?))).collect();
         for &(partition, at, was, is) in &idle {
             // The entries of the partitions that did move may be older, or gone already.
-            let with_a_change = at == now && is_rearranged(&partition.topic, before, after);
+            let with_a_change = at == now && rearranged(&partition.topic, before, after).next().is_some();
             if with_a_change || plans.contains(&(&partition.topic, at)) {
                 self.unseen.insert(partition.clone(), (now, [&was[..], is].concat()));
             }
         }
     }
+
+    /// A move that begins and ends while its topic's lists are being cleaned up leaves no new
+    /// entries to be known by. Only its replicas tell of it.
+    fn find_overtaken(&mut self, now: Moment, before: &Topology, after: &Topology, moves: &[Move]) {
+        let ended = self.governed.iter().filter(|(_, (at, _))| *at < self.watched);
+        let lately = ended.filter(|(_, (at, _))| now.since(*at) <= CLAIMING);
+        for topic in BTreeSet::from_iter(lately.map(|(partition, _)| &partition.topic)) {
+            for (partition, brokers) in rearranged(topic, before, after) {
+                let was_moving = self.governed.get(&partition).is_some_and(|it| it.0 >= self.watched);
+                if !was_moving && moves.iter().all(|moving| moving.partition != partition) {
+                    self.unseen.insert(partition, (now, brokers));
+                }
+            }
+        }
+    }
 }
 
-fn is_rearranged(topic: &Topic, before: &Topology, after: &Topology) -> bool {
+/// The partitions whose replicas have changed, and their brokers before and after.
+fn rearranged(
+    topic: &Topic,
+    before: &Topology,
+    after: &Topology,
+) -> impl Iterator<Item = (Partition, Vec<BrokerId>)> {
     let both = before.topics.get(topic).zip(after.topics.get(topic));
-    both.is_some_and(|(was, is)| was.iter().zip(is.iter()).any(|(a, b)| a.replicas != b.replicas))
+    let pairs = both.into_iter().flat_map(|(was, is)| (0..).zip(was.iter().zip(is.iter())));
+    pairs.filter(|(_, (was, is))| was.replicas != is.replicas).map(|(index, (was, is))| {
+        (Partition::new(topic.clone(), index), [&was.replicas[..], &is.replicas].concat())
+    })
 }
 
 fn entries(settings: &Settings) -> impl Iterator<Item = (Partition, BrokerId)> {
@@ -174,6 +217,17 @@ mod tests {
     #[test]
     fn a_partition_that_is_already_in_place_goes_with_the_move_it_was_listed_with() {
         assert_eq!(over(&[([1; 3], "", &[]), ([1; 3], "0:1,1:1", &[0])])[1], [1]);
+    }
+
+    #[test]
+    fn a_partition_that_is_listed_again_before_it_was_seen_unlisted_goes_with_the_new_move() {
+        let found = over(&[
+            ([1; 3], "", &[]),
+            ([1; 3], "1:1", &[1]),
+            ([1; 3], "1:1", &[]),
+            ([1; 3], "0:1,1:1", &[0]),
+        ]);
+        assert_eq!(found[3], [1]);
     }
 
     #[test]

@@ -37,6 +37,7 @@ impl StandingRates {
     pub fn watch(&mut self, now: Moment, found: &Settings, moving: &BTreeMap<BrokerId, Traffic>) {
         self.moved.extend(moving.keys().map(|&broker| (broker, now)));
         self.moved.retain(|_, at| now.since(*at) < CLEANING_UP);
+        let cleaning_up = self.moved.keys().any(|broker| !moving.contains_key(broker));
         for (limit, &value) in &found.limits {
             let Limit::Throttle(broker, _) = limit else { continue };
             if self.moved.contains_key(broker) || value.is_some_and(is_signed) {
@@ -49,7 +50,9 @@ impl StandingRates {
             let history = self.history.entry(limit.clone()).or_default();
             if history.last().is_none_or(|last| last.value != value) {
                 let in_doubt = value.is_some() && !history.is_empty();
-                let standing_from = if in_doubt { now + TOGETHER } else { now };
+                // Clean-up can remove the entries that a tool has just written for its next batch.
+                let doubt = if cleaning_up { SUBMITTING } else { TOGETHER };
+                let standing_from = if in_doubt { now + doubt } else { now };
                 history.push(Sighting { value, standing_from, journalled: false });
             }
             let old = history.iter().rposition(|seen| now.since(seen.standing_from) > SUBMITTING);
@@ -69,9 +72,17 @@ impl StandingRates {
     }
 
     /// What a gate returns to, if no tool has been at work on its broker.
-    pub fn last_seen(&self, (broker, gate): (BrokerId, Gate)) -> Earlier {
-        let seen = self.history.get(&Limit::Throttle(broker, gate)).and_then(|all| all.last());
-        seen.map_or(Earlier::AsFound, |seen| Earlier::Seen(seen.value))
+    pub fn last_seen(&self, gate: (BrokerId, Gate)) -> Earlier {
+        self.latest(gate).map_or(Earlier::AsFound, |seen| Earlier::Seen(seen.value))
+    }
+
+    /// Whether a gate's rate is so new that it may have come with a move.
+    pub fn is_in_doubt(&self, now: Moment, gate: (BrokerId, Gate)) -> bool {
+        self.latest(gate).is_some_and(|seen| seen.standing_from > now)
+    }
+
+    fn latest(&self, (broker, gate): (BrokerId, Gate)) -> Option<&Sighting> {
+        self.history.get(&Limit::Throttle(broker, gate))?.last()
     }
 
     /// What a gate returns to, for a move that came with list entries at `listed_at`, or at some

@@ -80,6 +80,7 @@ impl Move {
         let size = placement.leader.and_then(|leader| cluster.size(partition, leader));
         let left = |to| Some(size?.saturating_sub(cluster.size(partition, to).unwrap_or_default()));
         let behind = reassignment.adding.iter().filter(|to| !placement.in_sync.contains(to));
+        let is_fed = |holder: &&BrokerId| !behind.clone().any(|to| to == *holder);
         Some(Self {
             partition: partition.clone(),
             originals: reassignment.originals().collect(),
@@ -92,7 +93,7 @@ impl Move {
             ingest: cluster.ingest(partition),
             live: (cluster.leader_replica(partition))
                 .is_some_and(|replica| replica.live || replica.growth > Rate::ZERO),
-            followers: placement.replicas.len().saturating_sub(1 + behind.clone().count()),
+            followers: placement.replicas.iter().filter(is_fed).count().saturating_sub(1),
             destinations: behind.map(|&to| (to, left(to))).collect(),
         })
     }
