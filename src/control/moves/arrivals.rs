@@ -126,7 +126,8 @@ impl Arrivals {
             begun.chain(ended).filter_map(|p| Some((&p.topic, newly_listed(p)?))).collect();
         for &(partition, at, was, is) in &idle {
             // The entries of the partitions that did move may be older, or gone already.
-            let with_a_change = at == now && rearranged(&partition.topic, before, after).next().is_some();
+            let with_a_change =
+                at == now && rearranged(&partition.topic, before, after).next().is_some();
             if with_a_change || plans.contains(&(&partition.topic, at)) {
                 self.unseen.insert(partition.clone(), (now, [&was[..], is].concat()));
             }
@@ -138,9 +139,11 @@ impl Arrivals {
     fn find_overtaken(&mut self, now: Moment, before: &Topology, after: &Topology, moves: &[Move]) {
         let ended = self.governed.iter().filter(|(_, (at, _))| *at < self.watched);
         let lately = ended.filter(|(_, (at, _))| now.since(*at) <= CLAIMING);
-        for topic in BTreeSet::from_iter(lately.map(|(partition, _)| &partition.topic)) {
-            for (partition, brokers) in rearranged(topic, before, after) {
-                let was_moving = self.governed.get(&partition).is_some_and(|it| it.0 >= self.watched);
+        let lately = lately.chain(&self.unseen).map(|(partition, _)| partition.topic.clone());
+        for topic in BTreeSet::from_iter(lately) {
+            for (partition, brokers) in rearranged(&topic, before, after) {
+                let was_moving =
+                    self.governed.get(&partition).is_some_and(|it| it.0 >= self.watched);
                 if !was_moving && moves.iter().all(|moving| moving.partition != partition) {
                     self.unseen.insert(partition, (now, brokers));
                 }
@@ -226,6 +229,17 @@ mod tests {
             ([1; 3], "1:1", &[1]),
             ([1; 3], "1:1", &[]),
             ([1; 3], "0:1,1:1", &[0]),
+        ]);
+        assert_eq!(found[3], [1]);
+    }
+
+    #[test]
+    fn a_move_whose_entries_fell_to_a_clean_up_is_known_by_its_replicas() {
+        let found = over(&[
+            ([1; 3], "", &[]),
+            ([1; 3], "0:1", &[0]),
+            ([2, 1, 1], "0:1", &[]),
+            ([2, 3, 1], "", &[]),
         ]);
         assert_eq!(found[3], [1]);
     }

@@ -37,7 +37,6 @@ impl StandingRates {
     pub fn watch(&mut self, now: Moment, found: &Settings, moving: &BTreeMap<BrokerId, Traffic>) {
         self.moved.extend(moving.keys().map(|&broker| (broker, now)));
         self.moved.retain(|_, at| now.since(*at) < CLEANING_UP);
-        let cleaning_up = self.moved.keys().any(|broker| !moving.contains_key(broker));
         for (limit, &value) in &found.limits {
             let Limit::Throttle(broker, _) = limit else { continue };
             if self.moved.contains_key(broker) || value.is_some_and(is_signed) {
@@ -50,8 +49,8 @@ impl StandingRates {
             let history = self.history.entry(limit.clone()).or_default();
             if history.last().is_none_or(|last| last.value != value) {
                 let in_doubt = value.is_some() && !history.is_empty();
-                // Clean-up can remove the entries that a tool has just written for its next batch.
-                let doubt = if cleaning_up { SUBMITTING } else { TOGETHER };
+                // One move's clean-up can remove the entries that a tool has written for the next.
+                let doubt = if self.moved.is_empty() { TOGETHER } else { SUBMITTING };
                 let standing_from = if in_doubt { now + doubt } else { now };
                 history.push(Sighting { value, standing_from, journalled: false });
             }

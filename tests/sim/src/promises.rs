@@ -37,6 +37,11 @@ pub struct Promises {
     pub foreign_entries: bool,
     /// The partitions that have been in a move or a plan, whose list entries are flyball's.
     moved: BTreeSet<Partition>,
+    /// The last tick at which flyball reached the cluster, and the first since it last did not.
+    checked_at: Seconds,
+    back_at: Seconds,
+    /// A wait that began while flyball was away has to end within the grace of its return.
+    inherited_wait: Seconds,
     /// What is amiss now, and since when.
     lapses: BTreeMap<String, Seconds>,
     pub(crate) last_probed: Seconds,
@@ -114,8 +119,15 @@ impl Promises {
         if reach == Reach::Nothing {
             return self.lapses.clear();
         }
+        if now - std::mem::replace(&mut self.checked_at, now) > 1.0 {
+            self.back_at = now;
+        }
         self.foreign_entries |= home.configs().lists.values().any(|list| *list == ReplicaList::All);
         let patience = if self.foreign_entries { GRACE + WINDOW.as_secs_f64() } else { GRACE };
+        if now - self.back_at < GRACE {
+            self.inherited_wait = home.longest_wait();
+        }
+        let patience = patience.max(self.inherited_wait);
         assert!(home.longest_wait() <= patience, "promise 4, {now:.1} s: a producer is stalled");
         if let Some((source, mirror)) = &plant.upstream {
             let mute = mirror.longest_mute(source, home);

@@ -23,6 +23,8 @@ impl Chaos {
         if self.world.plant.upstream.is_none() {
             return;
         }
+        // A stop leaves the quotas of a flow that flyball has yet to see in step.
+        self.world.run_for(10.0);
         self.world.stop();
         self.world.run_for(NOTICE);
         for cluster in self.world.plant.clusters() {
