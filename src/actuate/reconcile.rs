@@ -155,10 +155,7 @@ impl Round {
             return;
         }
         let value = match wish {
-            Some(Wish { rate: Some(rate), .. }) => Some(signed(*rate)),
-            // A rate that nobody steers any more would starve what other entries put behind it.
-            Some(_) if found.is_some_and(is_signed) => claim.original,
-            Some(_) => found,
+            Some(wish) => wish.rate.map_or(found, |rate| Some(signed(rate))),
             None if found.is_none() || found == claim.original => {
                 // A broker that has refused its raised threads hides its other settings too.
                 if !matches!(limit, Limit::Throttle(on, _) if claims.fetchers.contains_key(on)) {

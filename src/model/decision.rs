@@ -64,7 +64,7 @@ pub type Listing = BTreeSet<(Side, BrokerId)>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Wish {
-    /// `None` leaves anyone else's value as it is for now, but still puts `earlier` back at the end.
+    /// `None` leaves the value as it is for now, but still puts `earlier` back at the end.
     pub rate: Option<Rate>,
     /// What to leave in force on a clean stop. `None` puts `earlier` back instead.
     pub on_stop: Option<Rate>,

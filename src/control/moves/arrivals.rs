@@ -62,6 +62,9 @@ impl Arrivals {
             self.find_unseen(now, &topology, &layout.topology, moves);
             self.find_overtaken(now, &topology, &layout.topology, moves);
         }
+        if self.unseen.values().any(|(at, _)| *at == now) {
+            self.add_listed_brokers(&layout.throttles);
+        }
         self.watched = now;
         let governed =
             |moving: &Move| (moving.partition.clone(), (now, moving.brokers().collect()));
@@ -130,6 +133,17 @@ impl Arrivals {
                 at == now && rearranged(&partition.topic, before, after).next().is_some();
             if with_a_change || plans.contains(&(&partition.topic, at)) {
                 self.unseen.insert(partition.clone(), (now, [&was[..], is].concat()));
+            }
+        }
+    }
+
+    /// A partition can pass through a broker between two readings, and only its entries say so.
+    fn add_listed_brokers(&mut self, lists: &Settings) {
+        for (partition, broker) in entries(lists) {
+            if let Some((_, brokers)) = self.unseen.get_mut(&partition)
+                && !brokers.contains(&broker)
+            {
+                brokers.push(broker);
             }
         }
     }

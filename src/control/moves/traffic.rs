@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::transfer::{Move, Stage};
 use crate::{
-    model::{BrokerId, ClusterObservation, Gate, Partition, Placement, ReplicaList},
+    model::{BrokerId, ClusterObservation, Gate, Limit, Partition, Placement, ReplicaList},
+    state::claims::is_signed,
     units::{Bytes, Rate},
 };
 
@@ -45,6 +46,8 @@ pub struct Traffic {
     pub remaining: Bytes,
     /// The gates that also serve list entries which are not for a move.
     pub shared: BTreeSet<Gate>,
+    /// Those of them that hold a rate of flyball's for copies that have ended. It would go stale.
+    pub spent: BTreeSet<Gate>,
     /// The live replicas that those entries put behind its follower gate, and where they lie.
     pub exposed: Exposed,
 }
@@ -89,7 +92,8 @@ impl Traffic {
     /// Submitters set both replication rates on every broker of a move, so both are cleaned up.
     /// With only one in view, a submitter's rate would be taken for a person's.
     pub fn claimed_gates(&self) -> impl Iterator<Item = Gate> {
-        Gate::ALL.into_iter().filter(|gate| *gate != Gate::LogDir || self.gates.contains_key(gate))
+        let is_set = |gate: &Gate| *gate != Gate::LogDir || self.gates.contains_key(gate);
+        Gate::ALL.into_iter().filter(is_set).filter(|gate| !self.spent.contains(gate))
     }
 
     fn count(&mut self, moving: &Move, left: Option<Bytes>) {
@@ -168,6 +172,13 @@ fn tally_other_entries(
     for entry in other_entries(cluster, moving) {
         let Some(traffic) = brokers.get_mut(&entry.broker) else { continue };
         traffic.shared.insert(entry.gate);
+        let rate =
+            cluster.layout.value.throttles.limits.get(&Limit::Throttle(entry.broker, entry.gate));
+        if !traffic.gates.contains_key(&entry.gate)
+            && rate.is_some_and(|it| it.is_some_and(is_signed))
+        {
+            traffic.spent.insert(entry.gate);
+        }
         let is_live = || cluster.leader_replica(&entry.partition).is_some_and(|it| it.live);
         if entry.gate == Gate::Follower && entry.at.in_sync.contains(&entry.broker) && is_live() {
             traffic.exposed.insert((entry.partition, entry.at.leader, entry.at.replicas.len()));
