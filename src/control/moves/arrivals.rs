@@ -72,8 +72,11 @@ impl Arrivals {
         self.governed.retain(|partition, (at, _)| {
             now.since(*at) <= CLAIMING || self.listed.contains_key(partition)
         });
-        self.unseen.retain(|partition, (at, _)| {
-            now.since(*at) <= CLAIMING && self.governed.get(partition).is_none_or(|it| it.0 != now)
+        self.unseen.retain(|partition, (at, brokers)| {
+            let running = self.governed.get(partition).filter(|(seen, _)| *seen == now);
+            let is_covered =
+                running.is_some_and(|(_, on)| brokers.iter().all(|it| on.contains(it)));
+            now.since(*at) <= CLAIMING && !is_covered
         });
         let over = |(partition, (_, brokers)): (&Partition, &(_, Vec<_>))| {
             Move::over(partition.clone(), brokers.clone())

@@ -54,7 +54,8 @@ impl Listings {
                     None => _ = listing.insert((Side::Follower, to)),
                 }
             }
-            listings.insert(moving.partition.clone(), listing);
+            // A partition's running move comes before one of its own that is over.
+            listings.entry(moving.partition.clone()).or_insert(listing);
         }
         listings
     }
