@@ -122,6 +122,10 @@ impl Bucket {
         // mute it for a minute.
         let was_unwatched = self.windows.is_empty() && self.published.is_none();
         let start = Moment(passed.at.0.saturating_sub(passed.step));
+        // What passed during a gap in the readings may all have come at its end.
+        let gap = passed.at.since(self.counted_at);
+        let quiet_until =
+            (self.published.is_some() && gap > UNSEEN * 2).then(|| Moment(passed.at.0 - SECOND));
         (self.counted_at, self.was_busiest) = (passed.at, self.busiest);
         self.held = self.value().unwrap_or_default();
         if !self.windows.iter().map(|it| it.0).eq(passed.bytes.iter().map(|it| it.0)) {
@@ -136,6 +140,9 @@ impl Bucket {
         let mut charged = passed.bytes.into_iter().peekable();
         for (broker, window) in &mut self.windows {
             let bytes = take(&mut charged, broker).unwrap_or_default();
+            if let Some(at) = quiet_until {
+                window.shaper.record(Reading { at, value: window.total });
+            }
             window.total += Bytes((bytes.0 as f64 * OVERHEAD) as u64);
             window.shaper.record(Reading { at: passed.at, value: window.total });
             window.mean =

@@ -32,6 +32,8 @@ pub struct Arrivals {
     governed: BTreeMap<Partition, (Moment, Vec<BrokerId>)>,
     /// The moves that were over before they were seen: since when, and their brokers.
     unseen: BTreeMap<Partition, (Moment, Vec<BrokerId>)>,
+    /// When each topic last had a move to clean up after.
+    cleaned: BTreeMap<Topic, Moment>,
 }
 
 impl Arrivals {
@@ -60,7 +62,10 @@ impl Arrivals {
         }
         if let Some((_, topology)) = before {
             self.find_unseen(now, &topology, &layout.topology, moves);
-            self.find_overtaken(now, &topology, &layout.topology, moves);
+            self.note_clean_ups(now);
+            if !Arc::ptr_eq(&topology, &layout.topology) {
+                self.find_overtaken(now, &topology, &layout.topology, moves);
+            }
         }
         if self.unseen.values().any(|(at, _)| *at == now) {
             self.add_listed_brokers(&layout.throttles);
@@ -151,14 +156,18 @@ impl Arrivals {
         }
     }
 
+    fn note_clean_ups(&mut self, now: Moment) {
+        let ended = self.governed.iter().filter(|(_, (at, _))| *at < self.watched);
+        let ended = ended.filter(|(_, (at, _))| now.since(*at) <= CLAIMING).chain(&self.unseen);
+        self.cleaned.extend(ended.map(|(partition, _)| (partition.topic.clone(), now)));
+        self.cleaned.retain(|_, at| now.since(*at) <= CLAIMING);
+    }
+
     /// A move that begins and ends while its topic's lists are being cleaned up leaves no new
     /// entries to be known by. Only its replicas tell of it.
     fn find_overtaken(&mut self, now: Moment, before: &Topology, after: &Topology, moves: &[Move]) {
-        let ended = self.governed.iter().filter(|(_, (at, _))| *at < self.watched);
-        let lately = ended.filter(|(_, (at, _))| now.since(*at) <= CLAIMING);
-        let lately = lately.chain(&self.unseen).map(|(partition, _)| partition.topic.clone());
-        for topic in BTreeSet::from_iter(lately) {
-            for (partition, brokers) in rearranged(&topic, before, after) {
+        for topic in self.cleaned.keys() {
+            for (partition, brokers) in rearranged(topic, before, after) {
                 let was_moving =
                     self.governed.get(&partition).is_some_and(|it| it.0 >= self.watched);
                 if !was_moving && moves.iter().all(|moving| moving.partition != partition) {
