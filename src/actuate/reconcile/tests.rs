@@ -79,6 +79,14 @@ fn nothing_is_written_before_it_is_journalled() {
 }
 
 #[test]
+fn a_hold_leaves_the_follower_rate_in_force() {
+    let mut world = World::new(None, None);
+    world.settle(&moving(Earlier::AsFound));
+    world.settle(&moving(Earlier::AsFound).on_hold());
+    assert_eq!(world.settings.limits[&FOLLOWER], Some(signed(PACE)));
+}
+
+#[test]
 fn a_move_adds_its_entries_to_other_peoples_and_leaves_a_star_alone() {
     for (before, during) in [(None, "0:1"), (Some("5:1"), "0:1,5:1"), (Some("*"), "*")] {
         let mut world = World::new(Some(77), before);

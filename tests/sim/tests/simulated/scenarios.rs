@@ -205,14 +205,14 @@ fn parked_moves_that_take_writes_finish_alone_after_a_clean_stop() {
 
 #[test]
 fn a_slow_disk_is_found_behind_its_page_cache() {
-    let (world, free) = (governed(scenarios::slow_disk), unthrottled(scenarios::slow_disk));
-    assert!(world.slow_share(world.working()) < free.slow_share(free.working()) / 4.0);
-    assert!(world.speed(world.working()) > mb(50.0));
+    assert_safe_and_faster_than(&governed(scenarios::slow_disk), mb(100.0));
+    assert_hurts(&unthrottled(scenarios::slow_disk));
 }
 
 #[test]
 fn a_slow_destination_does_not_hold_back_a_fast_one() {
     let world = governed(scenarios::uneven);
+    assert_safe_and_faster_than(&world, mb(25.0));
     let speed_to = |broker| world.rate_of(30..50, |second| second.copied[&BrokerId(broker)]);
     assert!(speed_to(4) > speed_to(5) * 1.5, "{} and {}", speed_to(4), speed_to(5));
 }
