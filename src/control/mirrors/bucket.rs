@@ -21,6 +21,8 @@ const SECOND: Duration = Duration::from_secs(1);
 const SHORTEST_WINDOW: Duration = Duration::from_secs(10);
 /// How far readings may trail what a broker has charged.
 const UNSEEN: Duration = Duration::from_secs(2);
+/// How much of the reading before a broker may still be counting.
+const LINGERING: f64 = 0.85;
 /// The longest mute that a cut may cause.
 const CUT_MUTE: Duration = Duration::from_secs(2);
 /// Kafka's default `buffer.memory`.
@@ -206,7 +208,7 @@ impl Bucket {
 
     /// The lowest value that mutes only briefly.
     fn gentlest_cut(&self, now: Moment, claim: &Claim, levels: &Levels) -> Rate {
-        let seen = self.busiest.max(self.was_busiest * 0.85) * claim.slack() * WINDOW;
+        let seen = self.busiest.max(self.was_busiest * LINGERING) * claim.slack() * WINDOW;
         let passing = |unseen: Bytes| (seen + unseen) / (WINDOW + CUT_MUTE);
         let least = match claim.role {
             // A produce request is charged before the quota is looked at, and is not refunded.

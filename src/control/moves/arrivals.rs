@@ -87,21 +87,21 @@ impl Arrivals {
         self.unseen.iter().map(over).collect()
     }
 
+    /// Whether it was a governed move at the call before this one.
+    fn was_moving(&self, partition: &Partition) -> bool {
+        self.governed.get(partition).is_some_and(|(at, _)| *at >= self.watched)
+    }
+
     /// A tool can list a partition again so soon after its move that no reading shows it unlisted.
     /// So one whose move is over counts as newly listed whenever another of its topic does.
     fn read_lists(&mut self, now: Option<Moment>, lists: &Settings) {
         let known = std::mem::take(&mut self.listed);
         let partitions = BTreeSet::from_iter(entries(lists).map(|(partition, _)| partition));
-        let is_running = |it: &Partition| self.governed.get(it).map(|(at, _)| *at >= self.watched);
-        let added =
-            partitions.iter().filter(|it| !known.contains_key(it) && is_running(it) != Some(true));
+        let added = partitions.iter().filter(|it| !known.contains_key(it) && !self.was_moving(it));
         let rewritten = BTreeSet::from_iter(added.map(|partition| &partition.topic));
+        let is_over = |it: &Partition| self.governed.contains_key(it) && !self.was_moving(it);
         let since = |partition: &Partition| match known.get(partition) {
-            Some(_)
-                if is_running(partition) == Some(false) && rewritten.contains(&partition.topic) =>
-            {
-                now
-            }
+            Some(_) if is_over(partition) && rewritten.contains(&partition.topic) => now,
             known => known.copied().unwrap_or(now),
         };
         self.listed =

@@ -84,9 +84,9 @@ impl Arrivals {
     ) {
         for topic in self.cleaned.keys() {
             for (partition, brokers) in rearranged(topic, before, after) {
-                let was_moving =
-                    self.governed.get(&partition).is_some_and(|it| it.0 >= self.watched);
-                if !was_moving && moves.iter().all(|moving| moving.partition != partition) {
+                if !self.was_moving(&partition)
+                    && moves.iter().all(|moving| moving.partition != partition)
+                {
                     self.unseen.insert(partition, (now, brokers));
                 }
             }
