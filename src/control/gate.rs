@@ -27,6 +27,8 @@ const SAMPLE: Duration = Duration::from_secs(1);
 const CREDIT: Duration = Duration::from_millis(1250);
 /// Where live traffic would feel the burst, less of a pause is made up: this long, or two fetches.
 const SMOOTH_CREDIT: (Duration, Bytes) = (Duration::from_millis(150), Bytes::mib(2));
+/// A rate that falls under this share at once has done harm, so none is kept from before.
+const CUT: f64 = 0.5;
 /// Overshoot is paid back up to this much, which is more than one fetch response. The rest is
 /// forgiven, but slowly: at once, any error in the model would feed on itself.
 const DEBT: Bytes = Bytes::mib(12);
@@ -44,7 +46,7 @@ const CLIMB: Duration = Duration::from_millis(280);
 const BURST: (Duration, Bytes) = (Duration::from_millis(70), Bytes::mib(5));
 
 /// On a slow link, a few fetches are a long time. Neither may then exceed this long at the rate.
-const COARSEST: Duration = Duration::from_millis(300);
+const COARSEST: Duration = Duration::from_millis(225);
 
 /// How a broker's window behaves after a pause.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -106,15 +108,13 @@ impl Shaper {
         if self.totals.back().is_some_and(|last| last.at >= total.at) {
             return;
         }
-        let quiet = self.totals.front().filter(|first| first.value == total.value);
-        let emptied = |first: &Reading<Bytes>| total.at.since(first.at) >= WINDOW;
-        if self.start == Start::Short && quiet.is_some_and(|q| self.earlier.is_none() || emptied(q))
-        {
-            *self = Self::new(self.start);
-        }
         self.totals.push_back(total);
         while self.totals.get(1).is_some_and(|next| total.at.since(next.at) > WINDOW) {
             self.totals.pop_front();
+        }
+        let is_known = self.earlier.is_none() || self.measured_span() >= WINDOW;
+        if self.start == Start::Short && is_known && self.bytes_in_last(WINDOW) == Bytes::ZERO {
+            *self = Self { totals: [total].into(), ..Self::new(self.start) };
         }
     }
 
@@ -179,7 +179,9 @@ impl Shaper {
         let account = self.bucket.filter(|_| !standing);
         let total = account.map_or(measured, |bucket| bucket.total + bucket.rate * step);
         let forgiven = measured.saturating_sub(total + DEBT) / WINDOW * step.min(WINDOW);
-        let total = (total + forgiven).min(measured + self.credit(wanted));
+        let is_cut = self.bucket.is_some_and(|bucket| wanted < bucket.rate * CUT);
+        let credit = if is_cut { Bytes::ZERO } else { self.credit(wanted) };
+        let total = (total + forgiven).min(measured + credit);
         self.bucket = Some(Bucket { at: now, total, rate: wanted });
 
         let horizon = step.clamp(SAMPLE / 8, SAMPLE);

@@ -146,6 +146,8 @@ pub struct Headroom {
     pub latency: Option<Duration>,
     /// How fast the 1% budget of slow requests is being spent: 1 uses it exactly.
     pub burn: f64,
+    /// `None` until a copy has run for long enough to tell.
+    pub flat_out: Option<FlatOut>,
     pub allowance: Rate,
     /// The most that was carried for long enough, within the objective, to be left unattended.
     pub proven: Rate,
@@ -155,6 +157,17 @@ pub struct Headroom {
     pub terms: PidTerms,
     pub reason: Reason,
     pub guards: BTreeMap<GuardId, GuardReport>,
+}
+
+/// The share of the way to the objective that latency would go if fetches came back to back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FlatOut(pub f64);
+
+impl FlatOut {
+    /// Whether no burst, however long, would miss the objective.
+    pub fn is_harmless(self) -> bool {
+        self.0 < 0.85
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

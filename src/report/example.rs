@@ -20,6 +20,7 @@ pub fn status(reason: Reason) -> Status {
         allowed: Some(Rate::mb_per_second(70.0)),
     };
     let headroom = |reason| Headroom {
+        flat_out: None,
         objective: Objective { latency: Duration::from_millis(100), derived: false },
         latency: Some(Duration::from_millis(42)),
         burn: 0.25,

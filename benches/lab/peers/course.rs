@@ -80,15 +80,17 @@ impl Course {
                 peak: None,
                 cargo: Cargo { routes: vec![[1, 3], [2, 3]], ..Cargo::of(2, Bytes::mb(30)) },
                 backlog: Bytes::mb(60),
+                // One fetch of a move takes 140 ms on these links, and its floor is one a second.
+                objective: SECOND * 2 / 5,
                 ..mirror.clone()
             },
             Self { name: "sudden-peak".into(), peak: sudden, ..day_and_night.clone() },
             Self {
                 name: "ten-minutes".into(),
-                links: vec![200; 4],
+                links: vec![100; 4],
                 live: Live { per_second: 300.0, ..steady.live },
-                objective: SECOND * 2 / 5,
-                cargo: Cargo::of(12, Bytes::mb(600)),
+                objective: SECOND * 4 / 5,
+                cargo: Cargo::of(12, Bytes::mb(460)),
                 ..steady.clone()
             },
             steady,
@@ -134,7 +136,7 @@ impl Course {
             live: Live { per_second: 200.0, ..day_and_night.live },
             peak: day_and_night.peak.map(|peak| Peak { rate, record, ..peak }),
             cargo: Cargo::default(),
-            backlog: Bytes::mb(360),
+            backlog: Bytes::mb(600),
             ..day_and_night
         }
     }

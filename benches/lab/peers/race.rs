@@ -62,6 +62,8 @@ pub fn run(course: &Course, rival: Rival, distance: Distance, venue: &mut dyn Ve
     venue.reset(rival == Rival::Flyball);
     let lead = match (course.peak, distance) {
         (Some(peak), Distance::Part | Distance::Whole) => peak.period * 3 / 8,
+        // A quota opens with a burst, which a short phase would judge too harshly.
+        (Some(peak), Distance::Trial) if course.has_mirror() => peak.period * 3 / 8,
         _ => SAMPLE / 2,
     };
     let mut runner = Runner::start(rival, course, venue);

@@ -21,8 +21,8 @@ use super::{
     venue::{Copy, Felt, Progress, Venue},
 };
 
-/// flyball has been watching for this long when a race begins.
-const START: Seconds = 10.0;
+/// flyball has been watching for this long when a race begins, so a stopped mirror's quotas are at rest.
+const START: Seconds = 60.0;
 /// Like the lab's, the machine stands still now and then: how often, and for how long at most.
 const HICCUPS: (Seconds, Seconds) = (40.0, 0.15);
 

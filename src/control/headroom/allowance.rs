@@ -6,9 +6,14 @@ use super::{
     Load,
     knee::Knee,
     regime::{Memory, Regime},
+    stride::{Strain, Stride},
     velocity::{DEADBAND, Velocity},
 };
-use crate::{control::gate::WINDOW, model::Reason, units::Rate};
+use crate::{
+    control::gate::WINDOW,
+    model::{FlatOut, Reason},
+    units::Rate,
+};
 
 /// Where a broker starts when nothing is known of it, and what it eases to when blind.
 pub const CONSERVATIVE: Rate = Rate::mb_per_second(2.0);
@@ -18,9 +23,6 @@ const NEAR_LEAST: f64 = 2.0;
 /// The most that the log of the rate falls in a step, and rises in a step of the fast start.
 const SLEW_DOWN: f64 = 0.2;
 const SLEW_UP: f64 = 0.5;
-/// The fast start slows down as the burn nears the setpoint, and over this last share of the way to
-/// the objective.
-const WARY: f64 = 0.5;
 /// The share of its rate on a thread of its own at which a copy goes on behind live partitions.
 const ONTO_SHARED: f64 = 0.5;
 /// The safe rate falls as about this power of its share of all bytes.
@@ -29,19 +31,6 @@ const CROWDING: f64 = 2.0;
 const COLLAPSE: f64 = 0.75;
 /// The allowance leads what is really delivered by at most this factor.
 const LEAD: f64 = 1.7;
-/// What a rate differs by from the mean of the gate's window comes out in bursts, now or a window
-/// later. Short of a cut, one on a shared thread strays by no more than this share, or this rate.
-const STRAY: (f64, Rate) = (0.075, Rate::mb_per_second(5.0));
-/// The fast start may stray up to this many times further, as a rise that lasts does not echo.
-const BOLD_STRAY: f64 = 2.4;
-/// Where p99 stays under this share of the way to the objective, not even a run of fetches would
-/// reach it. The rate may then stray further still, and rise up to this many times as fast.
-const ROOMY: f64 = 0.12;
-const MOST_HASTE: f64 = 3.0;
-/// From this rate on there are runs of fetches, so p99 under this share of the way shows the same.
-const SPACIOUS: (Rate, f64) = (Rate::mb_per_second(20.0), 0.6);
-/// What is left after a step of the worst that p99 has been.
-const FORGETTING: f64 = 0.95;
 /// Under this rate, fetches are too far apart to tell from a step's bytes whether the limit binds.
 const SPARSE: Rate = Rate::mb_per_second(8.0);
 /// A transfer's first steps set no knee: creating replicas costs latency at any rate.
@@ -52,7 +41,8 @@ const LULL: usize = 20;
 const CUT: f64 = 0.35;
 /// Steps that a rate must hold to be proven: a page cache hides disk overload for 30 to 60 s.
 const PROOF: usize = 60;
-/// So beyond what a small cloud disk takes, the rate leads the proven one by only this factor.
+/// So beyond what a small cloud disk takes, the rate leads the proven one by only this factor,
+/// and a cut is put down to a disk.
 const ANY_DISK: Rate = Rate::mb_per_second(130.0);
 const UNPROVEN: f64 = 1.25;
 
@@ -67,8 +57,7 @@ pub struct Allowance {
     knee: Option<Knee>,
     memory: Memory,
     steps_over: f64,
-    /// The closest that p99 has lately come to the objective.
-    closest: Option<f64>,
+    stride: Stride,
     /// What each recent step delivered, newest first.
     delivered: VecDeque<Rate>,
 }
@@ -84,7 +73,7 @@ impl Allowance {
             knee: None,
             steps_over: 0.0,
             memory: Memory::default(),
-            closest: None,
+            stride: Stride::default(),
             delivered: VecDeque::new(),
         }
     }
@@ -98,11 +87,12 @@ impl Allowance {
     }
 
     /// Takes in a step's traffic.
-    pub fn observe(&mut self, load: Load, ingest: Rate) {
+    pub fn observe(&mut self, load: Load, ingest: Rate, strain: Strain) {
         self.least = load.least.max(LEAST);
         self.pressing = load.pressing.min(SPARSE);
         self.delivered.push_front(load.delivered);
         self.delivered.truncate(PROOF);
+        self.stride.observe(strain, self.most_of_last(2));
         let regime = Regime { shares_thread: load.shares_thread, ingest };
         let before = *self.regime.get_or_insert(regime);
         if !before.is_like(regime, self.rate) {
@@ -122,34 +112,31 @@ impl Allowance {
         if after.shares_thread && !before.shares_thread {
             self.rate = self.rate.min((self.recent() * ONTO_SHARED).max(CONSERVATIVE));
             self.delivered.clear();
+            self.stride.change_thread();
         } else if after.shares_thread == before.shares_thread && after.ingest > before.ingest {
-            let room = (self.rate + before.ingest) / (self.rate + after.ingest);
-            self.rate = self.rate * room.powf(CROWDING).max(0.5);
+            let used = self.in_use();
+            let room = (used + before.ingest) / (used + after.ingest);
+            self.rate = used * room.powf(CROWDING).max(0.5);
             self.knee.get_or_insert(Knee::crowded(self.rate));
         }
     }
 
     /// One step of the PID. `spent` is the burn as a share of its setpoint.
-    /// `closeness` is the share of the way to the objective that p99 has gone. It moves before the
-    /// burn does, and so slows the fast start in time.
-    pub fn steer(&mut self, spent: f64, closeness: f64, elapsed: Duration) -> Reason {
+    pub fn steer(&mut self, spent: f64, elapsed: Duration) -> Reason {
         let change = self.pid.step(spent, elapsed);
         self.knee.iter_mut().for_each(|knee| knee.pass(spent));
-        if self.recent() > CONSERVATIVE * 2.0 {
-            self.closest = Some(closeness.min(1.0).max(self.closest.unwrap_or(0.0) * FORGETTING));
-        }
         let gain = self.knee.map_or(1.0, |knee| knee.gain(spent > 1.0));
         if spent > 1.0 + DEADBAND {
             self.back_off(change, gain);
             return Reason::Steering;
         }
         self.steps_over = 0.0;
-        let calm = (1.0 - spent).max(0.0);
-        let eagerness = calm.min((1.0 - closeness) / WARY).max(0.0);
+        let eagerness = (1.0 - spent).clamp(0.0, self.stride.eagerness());
         let boldness = eagerness * self.knee.map_or(1.0, Knee::boldness);
-        let faster = |share: f64| self.rate * (SLEW_UP * self.haste() * share).exp();
+        let faster = |share: f64| self.rate * (SLEW_UP * self.stride.haste() * share).exp();
         let known = self.knee.map_or(Rate::ZERO, |knee| knee.known);
-        let fast = faster(eagerness).min(known).max(faster(boldness));
+        let furthest = self.stride.furthest(self.mean_of_last(2).max(self.pressing));
+        let fast = faster(eagerness).min(known).max(faster(boldness)).min(furthest);
         let steered = self.rate * (change.max(0.0) * gain).exp();
         let reason = if fast > steered * 1.05 { Reason::Starting } else { Reason::Steering };
         let daring = if self.rate < known { eagerness } else { boldness };
@@ -177,9 +164,11 @@ impl Allowance {
 
     pub fn cut(&mut self) {
         self.steps_over += 1.0;
-        // Repeated cuts say that the last seconds were not what did the harm.
-        let steps = self.knee.map_or(1, Knee::suspect_steps).min(self.delivered.len()).max(1);
-        self.note_knee(self.in_use().min(self.mean_of_last(steps) * 1.2));
+        self.note_knee(self.in_use());
+        if self.in_use() > ANY_DISK {
+            let passed = self.most_of_last(1).clamp(self.in_use() / 2.0, self.in_use());
+            self.knee.iter_mut().for_each(|knee| knee.saturate(passed));
+        }
         let telling = !self.is_near_least();
         self.knee.iter_mut().filter(|_| telling).for_each(Knee::confirm);
         self.rate = (self.in_use() * CUT).max(self.least);
@@ -189,6 +178,10 @@ impl Allowance {
     /// Whether lowering it further could hardly help. On a slow link, that is a very low rate.
     pub fn is_near_least(&self) -> bool {
         self.rate <= self.least * NEAR_LEAST
+    }
+
+    pub fn flat_out(&self) -> Option<FlatOut> {
+        self.stride.flat_out()
     }
 
     pub fn proven(&self) -> Rate {
@@ -219,30 +212,19 @@ impl Allowance {
 
     /// Returns whether the allowance is what binds. If not, raising it would only wind it up.
     fn raise(&mut self, to: Rate, boldness: f64) -> bool {
-        let ceiling = (self.recent() * LEAD.powf(self.haste())).min(*self.even(boldness).end());
+        let ceiling =
+            (self.recent() * LEAD.powf(self.stride.haste())).min(*self.even(boldness).end());
         let binding = self.rate < ceiling;
         self.rate = to.min(ceiling).max(self.rate);
         binding
     }
 
-    /// The rates that a gate can deliver without bursts that a shared thread would feel.
     fn even(&self, boldness: f64) -> RangeInclusive<Rate> {
         if !self.regime.is_some_and(|regime| regime.shares_thread) {
             return Rate::ZERO..=Rate::MAX;
         }
         let mean = self.mean_of_last(self.delivered.len().clamp(1, WINDOW.as_secs() as usize));
-        let stray = (mean * STRAY.0).max(STRAY.1);
-        let roomy = if self.recent() > SPACIOUS.0 { SPACIOUS.1 } else { ROOMY };
-        let leeway = self.room_under(roomy).powi(2);
-        mean.saturating_sub(stray)..=mean + stray * leeway * (1.0 + BOLD_STRAY * boldness)
-    }
-
-    fn haste(&self) -> f64 {
-        self.room_under(ROOMY)
-    }
-
-    fn room_under(&self, closeness: f64) -> f64 {
-        self.closest.map_or(1.0, |closest| (closeness / closest).clamp(1.0, MOST_HASTE))
+        self.stride.even(mean, boldness)
     }
 
     /// The most delivered lately. One step alone may have caught a pause between fetches.

@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{
     felt::{MEMORY, Yardstick},
     lanes::Witnesses,
+    stride::Strain,
 };
-use crate::model::{Lane, Objective};
+use crate::model::{FlatOut, Lane, Objective};
 
 /// A derived objective is this many times idle latency, in whole steps, and at least the minimum.
 const DERIVED_FACTOR: u32 = 5;
@@ -83,18 +84,22 @@ impl Baseline {
         witnesses.burn(over, |lane| self.yardstick(lane, stated))
     }
 
-    /// The share of the room under the limit that the slowest lane's p99 used in the last while.
-    pub fn closeness(
+    /// `step` is the time since the last one.
+    pub fn strain(
         &self,
         witnesses: &Witnesses,
         stated: Option<Duration>,
-        over: Duration,
-    ) -> f64 {
-        let used = witnesses.quantiles(over, 0.99).map(|(lane, p99)| {
+        step: Duration,
+    ) -> Strain {
+        let used = |(lane, latency): (Lane, Duration)| {
             let Yardstick { floor, limit } = self.yardstick(lane, stated);
-            p99.saturating_sub(floor).div_duration_f64(limit - floor)
-        });
-        used.reduce(|one, other| witnesses.more_telling(one, other)).unwrap_or(0.0)
+            latency.saturating_sub(floor).div_duration_f64(limit - floor)
+        };
+        Strain {
+            closeness: witnesses.most_telling(witnesses.quantiles(step, 0.99).map(used)),
+            flat_out: FlatOut(witnesses.most_telling(witnesses.at_worst(MEMORY).map(used))),
+            held_up: witnesses.most_telling(witnesses.held_up(step * 2)),
+        }
     }
 
     pub fn foreign_burn(&self) -> f64 {

@@ -5,7 +5,7 @@
 //! sends back to back while requests are slow, which gives the very run of service times that such
 //! a producer would meet. Between runs, service is taken to stay as quick as it last was.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, ops::RangeInclusive, time::Duration};
 
 use itertools::Itertools;
 
@@ -25,6 +25,8 @@ const BACK_TO_BACK: Duration = Duration::from_millis(10);
 const OVERDUE: Duration = Duration::from_millis(500);
 /// What a failed request is taken to feel like: the producer's default `request.timeout.ms`.
 const FAILURE: Duration = Duration::from_secs(30);
+/// Most shorter ones fall into the probe's pauses, or are lost in a busy broker's noise.
+const LONG_FETCH: Duration = Duration::from_millis(20);
 pub const MEMORY: Duration = Duration::from_secs(20);
 /// A delay that uses a share x of the room under the objective counts as x to this power of a
 /// miss. Real misses are too rare to count in time; near misses are not.
@@ -59,6 +61,8 @@ struct Span {
     length: f32,
     least: f32,
     most: f32,
+    /// The quicker of the last two service times.
+    lasting: f32,
 }
 
 impl Felt {
@@ -135,6 +139,22 @@ impl Felt {
         reached.last().map(|(latency, _)| Duration::from_secs_f32(latency))
     }
 
+    /// What would be felt if the slowest service that has lasted went on. One slow request is a
+    /// pause or a lone fetch. Two in a row show what a run of fetches is like, before any is long.
+    pub fn at_worst(&self, now: Moment, over: Duration) -> Option<Duration> {
+        let lasting = self.last(now, over).map(|span| span.lasting).reduce(f32::max)?;
+        Some(self.steadily(Duration::from_secs_f32(lasting)))
+    }
+
+    /// The share of the time that went to requests which a long fetch held up.
+    pub fn held_up(&self, now: Moment, over: Duration) -> Option<f64> {
+        let slow = (self.quickest? * 2 + LONG_FETCH).as_secs_f32();
+        // A range is as wide as the service time of its span, and a pause has none.
+        let held = self.last(now, over).filter(|span| span.most - span.least > slow);
+        let all: f32 = self.last(now, over).map(|span| span.length).sum();
+        (all > 0.0).then(|| f64::from(held.map(|span| span.length).sum::<f32>() / all))
+    }
+
     fn last(&self, now: Moment, over: Duration) -> impl Iterator<Item = &Span> {
         self.spans.iter().rev().take_while(move |span| now.since(span.at) < over)
     }
@@ -152,7 +172,8 @@ impl Felt {
             rest = rest.saturating_sub(quick * (self.depth as u32 - 1));
         }
         self.pipeline = vec![quick; self.depth - 1].into();
-        self.push(sent, rest, self.steadily(quick));
+        let felt = self.steadily(quick);
+        self.push_range(sent, rest, felt..=felt, quick);
     }
 
     fn steadily(&self, service: Duration) -> Duration {
@@ -160,21 +181,29 @@ impl Felt {
     }
 
     fn serve(&mut self, at: Moment, service: Duration) {
+        let lasting = self.pipeline.back().map_or(Duration::ZERO, |&before| before.min(service));
         self.pipeline.push_back(service);
         if self.pipeline.len() == self.depth {
             let most: Duration = self.pipeline.iter().sum();
             let length = self.pipeline.pop_front().unwrap_or_default();
-            self.push_range(at, length, most - length, most);
+            self.push_range(at, length, most - length..=most, lasting);
         }
     }
 
     fn push(&mut self, at: Moment, length: Duration, latency: Duration) {
-        self.push_range(at, length, latency, latency);
+        self.push_range(at, length, latency..=latency, Duration::ZERO);
     }
 
-    fn push_range(&mut self, at: Moment, length: Duration, least: Duration, most: Duration) {
-        let [length, least, most] = [length, least, most].map(|it| it.as_secs_f32());
-        self.spans.push_back(Span { at, length, least, most });
+    fn push_range(
+        &mut self,
+        at: Moment,
+        length: Duration,
+        felt: RangeInclusive<Duration>,
+        lasting: Duration,
+    ) {
+        let [length, least, most, lasting] =
+            [length, *felt.start(), *felt.end(), lasting].map(|it| it.as_secs_f32());
+        self.spans.push_back(Span { at, length, least, most, lasting });
     }
 }
 
@@ -228,6 +257,24 @@ mod tests {
     #[test]
     fn one_such_request_alone_counts_for_next_to_nothing() {
         assert!(slow_seconds(&[25]) < 0.001);
+    }
+
+    #[test]
+    fn two_slow_requests_in_a_row_foretell_a_long_run_and_one_does_not() {
+        let at_worst = |run: &[u64]| {
+            let (felt, now) = with_run(run);
+            felt.at_worst(now, MEMORY).unwrap().as_millis()
+        };
+        assert_eq!([at_worst(&[25, 25]), at_worst(&[25; 40]), at_worst(&[400])], [137, 137, 5]);
+    }
+
+    #[test]
+    fn only_long_fetches_count_as_holding_requests_up() {
+        let held_up = |run: &[u64]| {
+            let (felt, now) = with_run(run);
+            (felt.held_up(now, MEMORY).unwrap() * 100.0).round()
+        };
+        assert_eq!([held_up(&[100; 50]), held_up(&[10; 500])], [33.0, 0.0]);
     }
 
     #[test]

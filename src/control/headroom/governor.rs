@@ -17,6 +17,8 @@ use crate::{
 const STEP: Duration = Duration::from_millis(950);
 /// The burn to steer to. The rest of the budget is for the start, for surprises and probe error.
 const SETPOINT: f64 = 0.6;
+/// A write waits for two followers, and if both copy, their misses add up.
+const CROWDED_SETPOINT: f64 = 0.4;
 /// A burn this high, for this long, is an emergency.
 const EMERGENCY: f64 = 8.0;
 const ALARM: Duration = Duration::from_millis(950);
@@ -40,6 +42,8 @@ pub struct Signals<'a> {
     pub ingest: Rate,
     /// `None` while nothing in the background crosses the broker.
     pub load: Option<Load>,
+    /// Whether several brokers take in copies behind live partitions.
+    pub crowded: bool,
     /// Harm that the probe cannot see.
     pub brake: Option<Reason>,
 }
@@ -63,6 +67,8 @@ pub struct Load {
     pub shares_thread: bool,
     /// Whether any of it flows into the broker.
     pub inbound: bool,
+    /// Whether it was throttled from its first byte.
+    pub reined: bool,
     /// Where to start if nothing has been learnt yet.
     pub start: Option<Rate>,
 }
@@ -119,19 +125,20 @@ impl Governor {
         if began || self.allowance.is_none() {
             (self.sight, self.hopeful) = (Sight(now), now);
             // A transfer may have run unthrottled until now, which says nothing of the allowance.
-            self.cut = Some(now + SETTLING).filter(|_| load.inbound || self.allowance.is_none());
+            let flooded = !load.reined && (load.inbound || self.allowance.is_none());
+            self.cut = flooded.then_some(now + SETTLING);
             let start = load.start.unwrap_or(CONSERVATIVE);
             self.allowance.get_or_insert_with(|| Allowance::starting_at(start)).resume(load);
             return Reason::Starting;
         }
         let emergency = self.in_emergency(now);
-        let spent = self.burn_since_cut(signals, elapsed).map(|burn| burn / self.setpoint());
-        let closeness = self.baseline.closeness(witnesses, *stated, elapsed);
+        let spent = self.burn_since_cut(signals, elapsed).map(|burn| burn / self.setpoint(signals));
+        let strain = self.baseline.strain(witnesses, *stated, elapsed);
         let excused = self.seek_blame(signals, load);
         let since_cut = self.cut.map_or(Duration::MAX, |cut| now.since(cut));
         let standing = self.reason();
         let allowance = self.allowance.as_mut().expect("set when the load began");
-        allowance.observe(load, signals.ingest);
+        allowance.observe(load, signals.ingest, strain);
 
         let urgent = emergency.then_some(Reason::Emergency);
         if let Some(reason) = urgent.or(signals.brake.clone()) {
@@ -157,7 +164,7 @@ impl Governor {
                 Reason::NoLiveTraffic
             }
             Some(spent) => {
-                let reason = allowance.steer(spent, closeness, elapsed);
+                let reason = allowance.steer(spent, elapsed);
                 if excused { Reason::External } else { reason }
             }
             None => standing,
@@ -169,7 +176,7 @@ impl Governor {
         let burn = self.burn(signals, MEMORY / 2);
         let cornered = self.allowance.as_ref().is_some_and(Allowance::is_near_least)
             && (load.delivered <= BACKED_OFF || self.mean_delivered() <= BACKED_OFF);
-        if !cornered || burn.is_none_or(|burn| burn <= self.setpoint()) {
+        if !cornered || burn.is_none_or(|burn| burn <= self.setpoint(signals)) {
             self.hopeful = signals.now;
         } else if signals.now.since(self.hopeful) > MEMORY {
             self.baseline.blame_others(&signals.witnesses, signals.stated);
@@ -200,8 +207,9 @@ impl Governor {
         self.baseline.burn(&signals.witnesses, signals.stated, over)
     }
 
-    fn setpoint(&self) -> f64 {
-        SETPOINT + 1.25 * self.baseline.foreign_burn()
+    fn setpoint(&self, signals: &Signals) -> f64 {
+        let own = if signals.crowded { CROWDED_SETPOINT } else { SETPOINT };
+        own + 1.25 * self.baseline.foreign_burn()
     }
 
     fn mean_delivered(&self) -> Rate {
@@ -218,6 +226,7 @@ impl Governor {
             objective: self.baseline.objective(signals.stated),
             latency: signals.witnesses.quantiles(STALE, 0.99).map(|(_, p99)| p99).max(),
             burn: self.burn(signals, STALE).unwrap_or(0.0),
+            flat_out: allowance.and_then(Allowance::flat_out),
             allowance: allowance.map_or(CONSERVATIVE, |allowance| allowance.rate),
             proven: allowance.map_or(CONSERVATIVE, Allowance::proven),
             delivered: signals.load.map_or(Rate::ZERO, |load| load.delivered),

@@ -27,7 +27,7 @@ const LEAST_NOVELTY: f64 = 0.1;
 /// The weight of a step in the mean burn.
 const MEAN_WEIGHT: f64 = 0.025;
 /// The most that a step adds to it, so that one pause of a broker soon passes.
-const WORST: f64 = 12.0;
+const WORST: f64 = 40.0;
 /// The most that it reaches, so that a long bad spell is forgotten in under a minute.
 const WORST_MEAN: f64 = 2.0;
 /// The fast start stays off while the mean burn is over this share of its setpoint.
@@ -133,11 +133,6 @@ impl Knee {
     /// Whether it has stood for long enough to be worth coming back to.
     pub fn is_tried(self) -> bool {
         self.age >= YOUTH / 2.0
-    }
-
-    /// How far back the cause of the next harm may lie.
-    pub fn suspect_steps(self) -> usize {
-        self.caution as usize / 2
     }
 
     fn grow_cautious(&mut self) {

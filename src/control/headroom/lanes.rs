@@ -73,14 +73,28 @@ impl<'a> Witnesses<'a> {
         (leaders > 0.0).then(|| by_leader.values().sum::<f64>() / leaders / BUDGET)
     }
 
+    pub fn most_telling(&self, figures: impl Iterator<Item = f64>) -> f64 {
+        figures.reduce(|one, other| self.more_telling(one, other)).unwrap_or(0.0)
+    }
+
     /// The worse of two lanes' figures. But a source that was the cause would slow all of its
     /// lanes, and not just one destination's.
-    pub fn more_telling(&self, one: f64, other: f64) -> f64 {
+    fn more_telling(&self, one: f64, other: f64) -> f64 {
         if self.in_doubt { one.min(other) } else { one.max(other) }
     }
 
     pub fn at_best(&self) -> impl Iterator<Item = (Lane, Duration)> {
         self.lanes.iter().filter_map(|(lane, felt)| Some((*lane, felt.at_best()?)))
+    }
+
+    pub fn at_worst(&self, over: Duration) -> impl Iterator<Item = (Lane, Duration)> {
+        let at_worst =
+            move |(lane, felt): &(Lane, &Felt)| Some((*lane, felt.at_worst(self.now, over)?));
+        self.lanes.iter().filter_map(at_worst)
+    }
+
+    pub fn held_up(&self, over: Duration) -> impl Iterator<Item = f64> {
+        self.lanes.iter().filter_map(move |(_, felt)| felt.held_up(self.now, over))
     }
 
     pub fn quantiles(&self, over: Duration, share: f32) -> impl Iterator<Item = (Lane, Duration)> {

@@ -9,6 +9,7 @@ mod knee;
 mod lanes;
 mod regime;
 mod sight;
+mod stride;
 mod velocity;
 
 use std::{
@@ -64,6 +65,7 @@ impl ClusterHeadroom {
         let touching = (self.lanes.iter())
             .flat_map(|(&lane, felt)| lane.brokers().map(move |broker| (broker, (lane, felt))))
             .into_group_map();
+        let crowded = loads.values().filter(|load| load.shares_thread).count() > 1;
         let brokers = &cluster.layout.value.topology.brokers;
         let mut headroom = BTreeMap::new();
         for &broker in brokers.keys().merge(loads.keys()).dedup() {
@@ -80,6 +82,7 @@ impl ClusterHeadroom {
                 },
                 ingest: cluster.surveys.get(&broker).map_or(Rate::ZERO, |read| read.value.ingest),
                 load: loads.get(&broker).copied(),
+                crowded,
                 brake: brakes.remove(&broker),
             };
             let mut room = self.governors.entry(broker).or_default().tick(&signals);

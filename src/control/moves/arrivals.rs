@@ -87,6 +87,11 @@ impl Arrivals {
         self.unseen.iter().map(over).collect()
     }
 
+    /// Whether its entries are a governed move's, which are being deleted if that is over.
+    pub fn has_just_moved(&self, partition: &Partition) -> bool {
+        self.governed.get(partition).is_some_and(|(at, _)| self.watched.since(*at) <= CLAIMING)
+    }
+
     /// Whether it was a governed move at the call before this one.
     fn was_moving(&self, partition: &Partition) -> bool {
         self.governed.get(partition).is_some_and(|(at, _)| *at >= self.watched)

@@ -16,6 +16,9 @@ use crate::{
 
 /// A replica is let go this long, plus one fetch or two, before it would catch up.
 const LEAD: (Duration, Bytes) = (Duration::from_millis(500), Bytes::mib(2));
+/// A faster copy's gate opens several times a second, so it could not keep a replica out for long.
+/// Live traffic would feel a longer stretch more.
+const BRISK: Rate = Rate::mb_per_second(4.0);
 
 /// A replica that joins the ISR while listed can be shut out by the follower gate, and then
 /// `acks=all` writes wait for it. So one that takes writes runs its last stretch unlisted.
@@ -40,7 +43,8 @@ impl Listings {
                 senders(moving, traffic).map(|b| (Side::Leader, b)).collect();
             for (&to, &left) in &moving.destinations {
                 let copies = traffic[&to].sources.values().sum::<usize>().max(1);
-                let stretch = (pace(to) / copies as f64 + moving.ingest) * LEAD.0 + LEAD.1;
+                let stretch =
+                    ((pace(to) / copies as f64).min(BRISK) + moving.ingest) * LEAD.0 + LEAD.1;
                 let replica = (moving.partition.clone(), to);
                 // Sizes are read at different instants, so what is left jitters.
                 let near = Bytes(stretch.0 * if was_let_go.contains(&replica) { 4 } else { 1 });

@@ -109,7 +109,7 @@ impl Moves {
         }
         let over = self.arrivals.watch(now, &cluster.layout.value, &moves);
         moves.extend(over.into_iter().filter(|_| !agenda.only_own));
-        let mut traffic = traffic::tally(cluster, &moves, &agenda.shuffling);
+        let mut traffic = traffic::tally(cluster, &moves, &agenda.shuffling, &self.arrivals);
         self.ingest.settle(now, &mut traffic);
         let found = &cluster.layout.value.throttles;
         self.standing.watch(now, found, &traffic);
@@ -163,6 +163,7 @@ impl Moves {
             shares_thread: traffic.shares_thread,
             least: traffic::LEAST_GAIN,
             inbound: traffic.receives(),
+            reined: own,
             start: in_force.or(own.then_some(OWN_START)).max(joining),
         }
     }

@@ -9,8 +9,8 @@ use crate::{
         gate::WINDOW,
     },
     model::{
-        BrokerId, Desired, Earlier, Gate, Headroom, Limit, Node, Pacing, Policy, Reason, Scope,
-        Throughput, Wish,
+        BrokerId, Desired, Earlier, FlatOut, Gate, Headroom, Limit, Node, Pacing, Policy, Reason,
+        Scope, Throughput, Wish,
     },
     state::{View, claims::LimitClaim},
     units::Rate,
@@ -165,6 +165,10 @@ impl Moves {
         let (allowance, proven) =
             headroom.map_or_else(Default::default, |h| (h.allowance, h.proven));
         let wanted = if gate == Gate::Leader { granted.max(allowance) } else { granted };
+        station.set_smooth(
+            traffic.shares_thread
+                && !headroom.and_then(|it| it.flat_out).is_some_and(FlatOut::is_harmless),
+        );
         let value = bounded(station.value(workload.now, gate, wanted, traffic));
         let shut = gate == Gate::Leader && traffic.parks;
         let mean = if exposed { station.received(WINDOW) } else { Rate::ZERO };
@@ -186,7 +190,8 @@ impl Moves {
         headroom: &Headroom,
         reason: Reason,
     ) -> Pacing {
-        let traffic @ &Traffic { copying, parked, remaining, .. } = &workload.traffic[&broker];
+        let traffic @ &Traffic { copying, parked, remaining, shares_thread, .. } =
+            &workload.traffic[&broker];
         let mut gates = traffic.destinations.keys().chain([&broker]);
         let steady = reason != Reason::Starting && !gates.any(|to| self.stations[to].is_ramping());
         let station = self.stations.get_mut(&broker).expect("observed at this tick");
@@ -196,8 +201,8 @@ impl Moves {
             allowed: allowed.saturating_sub(granted(Gate::Leader)),
             delivered: delivered.saturating_sub(station.sent(SMOOTHED)),
         };
-        let strain = headroom.latency.map(|p99| p99.div_duration_f64(headroom.objective.latency));
-        let usage = Usage { copying, allowed, delivered, burn: headroom.burn, strain, steady };
+        let &Headroom { burn, flat_out, .. } = headroom;
+        let usage = Usage { copying, shares_thread, allowed, delivered, burn, flat_out, steady };
         station.window.adjust(workload.now, &usage);
         let window = station.window.size;
         let floor = Gate::ALL.into_iter().map(|gate| traffic.floor(gate)).max().unwrap_or_default();

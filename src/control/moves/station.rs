@@ -134,6 +134,11 @@ impl Station {
         }
     }
 
+    /// Whether live traffic would feel a burst through the follower gate.
+    pub fn set_smooth(&mut self, smooth: bool) {
+        self.shaper(Gate::Follower).set_smooth(smooth);
+    }
+
     fn prepare_follower_gate(&mut self, now: Moment, traffic: &Traffic) {
         // After a change of leader or replicas, a follower counts as behind until one fetch has
         // passed the gate. Writes wait for it meanwhile, and the copies could keep it out for long.
@@ -150,7 +155,6 @@ impl Station {
         } else {
             self.echoing = mean > BURSTY && !traffic.shares_thread && traffic.unwindowed == 0;
         }
-        self.shaper(Gate::Follower).set_smooth(traffic.shares_thread);
     }
 
     fn shaper(&mut self, gate: Gate) -> &mut Shaper {

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::transfer::{Move, Stage};
+use super::{
+    arrivals::Arrivals,
+    transfer::{Move, Stage},
+};
 use crate::{
     model::{BrokerId, ClusterObservation, Gate, Limit, Partition, Placement, ReplicaList},
     state::claims::is_signed,
@@ -108,6 +111,7 @@ pub fn tally(
     cluster: &ClusterObservation,
     moves: &[Move],
     shuffling: &BTreeSet<BrokerId>,
+    arrivals: &Arrivals,
 ) -> BTreeMap<BrokerId, Traffic> {
     let mut brokers = BTreeMap::<BrokerId, Traffic>::new();
     for moving in moves {
@@ -120,7 +124,7 @@ pub fn tally(
         brokers.entry(broker).or_default().gates.insert(Gate::LogDir, ingest);
     }
     let moving = moves.iter().map(|moving| &moving.partition).collect();
-    tally_other_entries(&mut brokers, cluster, &moving);
+    tally_other_entries(&mut brokers, cluster, &moving, arrivals);
     brokers
 }
 
@@ -168,6 +172,7 @@ fn tally_other_entries(
     brokers: &mut BTreeMap<BrokerId, Traffic>,
     cluster: &ClusterObservation,
     moving: &BTreeSet<&Partition>,
+    arrivals: &Arrivals,
 ) {
     for entry in other_entries(cluster, moving) {
         let Some(traffic) = brokers.get_mut(&entry.broker) else { continue };
@@ -180,7 +185,13 @@ fn tally_other_entries(
             traffic.spent.insert(entry.gate);
         }
         let is_live = || cluster.leader_replica(&entry.partition).is_some_and(|it| it.live);
-        if entry.gate == Gate::Follower && entry.at.in_sync.contains(&entry.broker) && is_live() {
+        // Were the gate opened at each move's end, the next would end before it closed again.
+        let stays = entry.starred || !arrivals.has_just_moved(&entry.partition);
+        if entry.gate == Gate::Follower
+            && entry.at.in_sync.contains(&entry.broker)
+            && stays
+            && is_live()
+        {
             traffic.exposed.insert((entry.partition, entry.at.leader, entry.at.replicas.len()));
         }
         *traffic.overhead.entry(entry.gate).or_default() += entry.live;
@@ -192,6 +203,7 @@ pub struct OtherEntry<'a> {
     at: &'a Placement,
     pub broker: BrokerId,
     pub gate: Gate,
+    starred: bool,
     live: Rate,
 }
 
@@ -215,7 +227,8 @@ pub fn other_entries<'a>(
                 continue;
             }
             let partition = Partition::new(topic.clone(), index);
-            if *list != ReplicaList::All && moving.contains(&partition) {
+            let starred = *list == ReplicaList::All;
+            if !starred && moving.contains(&partition) {
                 continue;
             }
             for &broker in placement.replicas.iter().filter(|&&b| list.covers(index, b)) {
@@ -228,7 +241,7 @@ pub fn other_entries<'a>(
                 };
                 let live = cluster.ingest(&partition) * copies as f64;
                 let (partition, gate) = (partition.clone(), side.gate());
-                entries.push(OtherEntry { partition, at: placement, broker, gate, live });
+                entries.push(OtherEntry { partition, at: placement, broker, gate, starred, live });
             }
         }
     }

@@ -5,21 +5,28 @@
 
 use std::time::Duration;
 
-use crate::units::{Moment, Rate};
+use crate::{
+    model::FlatOut,
+    units::{Moment, Rate},
+};
 
 const WIDEST: usize = 32;
 /// How long a window is watched before it is judged.
 const TRIAL: Duration = Duration::from_secs(15);
-/// The same while p99 is under this share of the objective, so that a wider one can do no harm.
+/// The same while it is roomy, so that a wider one can do no harm.
 const QUICK_TRIAL: Duration = Duration::from_secs(3);
-const ROOMY: f64 = 0.17;
+/// The shares of the way to the objective that a wider window may take latency to be roomy, and
+/// to be tried at all.
+const ROOMY: f64 = 0.5;
+const BEARABLE: f64 = 0.9;
 /// How long a window that did not pay is left untried.
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Delivering less than this share of the allowed rate means that something else is the limit.
 const STARVED: f64 = 0.75;
+const STARVED_IF_ROOMY: f64 = 0.9;
 /// One partition delivers this much even over a 200 ms round trip.
 const WORTH_WIDENING: Rate = Rate::mb_per_second(5.0);
-/// The gain that pays for a wider window.
+/// The gain that pays for a wider window, unless that is roomy.
 const PAYS: f64 = 1.12;
 /// Burns under which it may widen, and over which it narrows.
 const QUIET: f64 = 0.2;
@@ -32,6 +39,7 @@ pub struct Window {
     since: Moment,
     trial: Option<Trial>,
     rest_until: Moment,
+    shares_thread: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,37 +50,40 @@ struct Trial {
 
 pub struct Usage {
     pub copying: usize,
+    pub shares_thread: bool,
     pub allowed: Rate,
     /// Over the last few seconds.
     pub delivered: Rate,
     pub burn: f64,
-    /// p99 as a share of the objective, if it is known.
-    pub strain: Option<f64>,
+    pub flat_out: Option<FlatOut>,
     /// Whether the allowed rate has stopped climbing, so that delivery has had time to follow.
     pub steady: bool,
 }
 
 impl Window {
     pub fn new(now: Moment) -> Self {
-        Self { size: 1, since: now, trial: None, rest_until: now }
+        Self { size: 1, since: now, trial: None, rest_until: now, shares_thread: false }
     }
 
     pub fn adjust(&mut self, now: Moment, usage: &Usage) {
-        let roomy = usage.strain.is_some_and(|strain| strain < ROOMY);
-        let judged = now.since(self.since)
-            >= if roomy && self.trial.is_none() { QUICK_TRIAL } else { TRIAL };
-        if let Some(trial) = self.trial {
-            if usage.burn > HURTING || (judged && usage.delivered < trial.delivered_before * PAYS) {
-                self.narrow(now, trial.size_before);
-            } else if judged {
-                self.trial = None;
-            }
-            return;
+        // What was harmless on a thread of its own need not be behind live partitions.
+        if usage.shares_thread && !self.shares_thread {
+            *self = Self::new(now);
         }
+        self.shares_thread = usage.shares_thread;
+        if let Some(trial) = self.trial {
+            return self.judge(now, trial, usage);
+        }
+        let wider = (self.size * 3).div_ceil(2).min(WIDEST);
+        // A copy that is starved fetches back to back, and each fetch grows with the window.
+        let widened = usage.flat_out.map(|it| it.0 * wider as f64 / self.size as f64);
+        let roomy = widened.is_some_and(|share| share < ROOMY);
+        let judged = now.since(self.since) >= if roomy { QUICK_TRIAL } else { TRIAL };
         let starved = usage.copying >= self.size
             && (usage.steady || roomy)
             && usage.allowed > WORTH_WIDENING
-            && usage.delivered < usage.allowed * STARVED;
+            && usage.delivered < usage.allowed * if roomy { STARVED_IF_ROOMY } else { STARVED }
+            && widened.is_none_or(|share| share < BEARABLE);
         if usage.burn > HURTING && self.size > 1 && judged {
             self.narrow(now, self.size * 2 / 3);
         } else if usage.burn > HURTING && self.size > 1 {
@@ -81,11 +92,22 @@ impl Window {
             self.since = now;
         } else if judged {
             self.trial = Some(Trial { size_before: self.size, delivered_before: usage.delivered });
-            (self.size, self.since) = ((self.size * 3).div_ceil(2).min(WIDEST), now);
+            (self.size, self.since) = (wider, now);
+        }
+    }
+
+    fn judge(&mut self, now: Moment, trial: Trial, usage: &Usage) {
+        let over = now.since(self.since) >= TRIAL;
+        let paid = usage.delivered >= trial.delivered_before * PAYS
+            || usage.flat_out.is_some_and(|it| it.0 < ROOMY);
+        if usage.burn > HURTING || (over && !paid) {
+            self.narrow(now, trial.size_before);
+        } else if over {
+            self.trial = None;
         }
     }
 
     fn narrow(&mut self, now: Moment, size: usize) {
-        *self = Self { size, since: now, trial: None, rest_until: now + PATIENCE };
+        *self = Self { size, since: now, trial: None, rest_until: now + PATIENCE, ..*self };
     }
 }

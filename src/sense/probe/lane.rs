@@ -69,8 +69,7 @@ pub async fn probe(
         } else if !warm {
             warmed = partitions;
         } else {
-            let wait = if pace.follow_up(took) { Duration::ZERO } else { pause };
-            let wait = wait.max(ration.spend(clock::now(), spacing));
+            let wait = pace.wait(took, pause).max(ration.spend(clock::now(), spacing));
             if !wait.is_zero() {
                 _ = timeout(wait, told.changed()).await;
             }

@@ -11,6 +11,10 @@ use crate::units::Moment;
 /// A request is slow at this multiple of the lane's usual time, and never under the minimum.
 const SLOW_FACTOR: u32 = 2;
 const SLOW_MINIMUM: Duration = Duration::from_millis(6);
+/// A pause hides the start of a stall, and a disk's stalls can keep step with the pauses. So after
+/// one, this many requests wait only this long.
+const STALL: Duration = Duration::from_millis(60);
+const ALERT: (u32, Duration) = (60, Duration::from_millis(25));
 /// These steps settle where a quarter of the requests are quicker than the usual time.
 const STEP_UP: f64 = 1.002;
 const STEP_DOWN: f64 = 0.994;
@@ -22,14 +26,22 @@ const LONGEST_RUN: u32 = 24;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pace {
     usual: Option<Duration>,
+    /// The requests left for which pauses stay short.
+    alert: u32,
 }
 
 impl Pace {
-    /// Whether a request that took this long is to be followed at once.
-    pub fn follow_up(&mut self, took: Duration) -> bool {
+    /// How much of the lane's `pause` to wait after a request that took this long.
+    pub fn wait(&mut self, took: Duration, pause: Duration) -> Duration {
         let usual = self.usual.map_or(took, |usual| usual.min(took * 2));
         self.usual = Some(usual.mul_f64(if took > usual { STEP_UP } else { STEP_DOWN }));
-        took > (usual * SLOW_FACTOR).max(SLOW_MINIMUM)
+        let slow = took > (usual * SLOW_FACTOR).max(SLOW_MINIMUM);
+        self.alert = if slow && took > STALL { ALERT.0 } else { self.alert.saturating_sub(1) };
+        match (slow, self.alert) {
+            (true, _) => Duration::ZERO,
+            (false, 0) => pause,
+            (false, _) => pause.min(ALERT.1),
+        }
     }
 }
 
@@ -64,6 +76,14 @@ mod tests {
             (now, sent) = (now + ration.spend(now, Ration::spacing(lanes)), sent + 1);
         }
         sent
+    }
+
+    #[test]
+    fn a_stall_is_followed_at_once_and_then_closely_for_a_while() {
+        let (mut pace, ms) = (Pace::default(), Duration::from_millis);
+        let took = [1, 10, 1, 300].into_iter().chain([1; 60]);
+        let waits = Vec::from_iter(took.map(|took| pace.wait(ms(took), ms(200)).as_millis()));
+        assert_eq!((&waits[..5], &waits[62..]), (&[200, 0, 200, 0, 25][..], &[25, 200][..]));
     }
 
     #[test]

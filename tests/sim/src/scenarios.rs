@@ -32,6 +32,7 @@ macro_rules! catalogue {
 catalogue!(
     adopted,
     live_writes,
+    small_and_live,
     peak,
     lagging_group,
     mirror,
@@ -45,6 +46,7 @@ catalogue!(
     floor_conflict,
     slow_disk,
     uneven,
+    side_by_side,
     long_move,
     overnight
 );
@@ -59,6 +61,18 @@ pub fn adopted(seed: u64) -> World {
 /// The same, with partitions of three replicas that take 1 MB/s each while they move.
 pub fn live_writes(seed: u64) -> World {
     written_cargo(live_cluster(seed, [GIGABIT; 4], 1000.0), Bytes::mb(400), 1.0)
+}
+
+/// A plan of partitions that take writes, and that each take a few seconds to copy.
+pub fn small_and_live(seed: u64) -> World {
+    let mut world = live_cluster(seed, [HALF_GIGABIT; 4], 1000.0);
+    world.policy.latency = Some(Duration::from_millis(150));
+    let home = &mut world.plant.home;
+    let plan = rig::add_cargo(home, 48, Bytes::mb(60));
+    let partitions = Vec::from_iter(plan.keys().cloned());
+    home.add_producer("cargo", &partitions, Bytes(10_000), Pace::OpenLoop(30.0));
+    world.at(START, move |world| world.submit(&plan, Duration::ZERO));
+    world
 }
 
 /// Live load rises by 40 MB/s in the middle of a move, and leaves again.
@@ -173,6 +187,19 @@ pub fn uneven(seed: u64) -> World {
     let small = world.plant.home.add_partitions("small", Bytes::mb(400), [brokers([1])]);
     plan.extend(small.into_iter().map(|partition| (partition, brokers([5]))));
     execute(world, plan, 5.0)
+}
+
+/// Four brokers each take a copy from one of four others, and follow partitions of all four.
+pub fn side_by_side(seed: u64) -> World {
+    let mut home = Cluster::new("home", seed, [GIGABIT; 8]);
+    let placements = itertools::iproduct!(1..=4, 5..=8).map(|(leader, to)| brokers([leader, to]));
+    let partitions = home.add_partitions("live", Bytes::ZERO, placements);
+    let live = home.add_producer("live", &partitions, RECORD, Pace::OpenLoop(1000.0));
+    let cargo = home.add_partitions("cargo", Bytes::mb(5000), (1..=4).map(|from| brokers([from])));
+    let plan = cargo.into_iter().zip((5..=8).map(|to| brokers([to]))).collect();
+    let mut world = World::new(home, live);
+    world.at(START, move |world| world.submit(&plan, Duration::ZERO));
+    world
 }
 
 /// A move of about ten minutes under steady load.

@@ -53,6 +53,7 @@ impl Bench {
         let delivered = Rate::mb_per_second(ago(self.rates.make_contiguous(), 0));
         let allowance = if second == 0 { CONSERVATIVE } else { Rate::mb_per_second(self.probe) };
         let mut headroom = Headroom {
+            flat_out: None,
             objective: Objective { latency: Duration::ZERO, derived: true },
             latency: None,
             burn: 0.0,

@@ -294,9 +294,9 @@ impl Cluster {
         producer.answers.extend(dues.map(|due| Answer { due, took: received - due }));
         match producer.pace {
             Pace::Probe { pause, .. } => {
-                let at_once =
-                    producer.follow_up.follow_up(Duration::from_secs_f64(received - oldest));
-                self.next_record(producer_id, received + if at_once { 0.0 } else { pause });
+                let [took, pause] = [received - oldest, pause].map(Duration::from_secs_f64);
+                let wait = producer.follow_up.wait(took, pause);
+                self.next_record(producer_id, received + wait.as_secs_f64());
             }
             Pace::OpenLoop(_) => {
                 self.longest_answer = self.longest_answer.max(received - oldest);

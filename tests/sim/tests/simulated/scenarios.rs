@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use flyball::{
-    model::{BrokerId, Diagnosis, Limit, Reason, Write},
+    model::{BrokerId, Diagnosis, Gate, Limit, Reason, Write},
     units::{Bytes, Rate},
 };
 use itertools::Itertools;
@@ -87,6 +87,17 @@ fn partitions_that_take_writes_finish_and_no_write_stalls() {
     assert_safe_and_faster_than(&world, mb(30.0));
     assert!(world.plant.home.longest_wait() < 1.0);
     assert_hurts(&unthrottled(scenarios::live_writes));
+}
+
+#[test]
+fn the_end_of_one_live_partitions_move_does_not_open_the_gate_for_the_next() {
+    let world = governed(scenarios::small_and_live);
+    assert_safe_and_faster_than(&world, mb(15.0));
+    let rates = writes_in(&world, world.working()).filter_map(|write| match write {
+        Write::Limit(Limit::Throttle(BrokerId(4), Gate::Follower), rate) => *rate,
+        _ => None,
+    });
+    assert!(rates.max() < Some(Bytes::mb(60).0));
 }
 
 #[test]
@@ -215,6 +226,11 @@ fn a_slow_destination_does_not_hold_back_a_fast_one() {
     assert_safe_and_faster_than(&world, mb(25.0));
     let speed_to = |broker| world.rate_of(30..50, |second| second.copied[&BrokerId(broker)]);
     assert!(speed_to(4) > speed_to(5) * 1.5, "{} and {}", speed_to(4), speed_to(5));
+}
+
+#[test]
+fn copies_to_several_brokers_share_the_budget_of_a_producer_that_waits_for_them_all() {
+    assert_safe_and_faster_than(&governed(scenarios::side_by_side), mb(150.0));
 }
 
 #[test]
