@@ -156,7 +156,9 @@ impl Controller {
             let latency = policy.latency.into_iter().chain(self.peers.latency(id)).min();
             let loops = self.headroom.entry(id.clone()).or_default();
             let policy = Policy { latency, ..policy.clone() };
-            for (broker, headroom) in loops.tick(observation.now, cluster, &loads, &policy) {
+            let copying = moves.map(Workload::lanes).unwrap_or_default();
+            for (broker, headroom) in loops.tick(observation.now, cluster, &loads, copying, &policy)
+            {
                 nodes.insert(Node { cluster: id.clone(), broker }, headroom);
             }
         }
@@ -182,6 +184,7 @@ fn loads(
         if node.cluster == *cluster && (mirrored.busy || loads.contains_key(&node.broker)) {
             let load = loads.entry(node.broker).or_default();
             load.delivered += mirrored.delivered;
+            load.mirrored = mirrored.busy.then_some(mirrored.delivered);
             load.inbound |= mirrored.inbound;
         }
     }

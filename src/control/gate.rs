@@ -27,7 +27,7 @@ const SAMPLE: Duration = Duration::from_secs(1);
 const CREDIT: Duration = Duration::from_millis(1250);
 /// Where live traffic would feel the burst, less of a pause is made up: this long, or two fetches.
 const SMOOTH_CREDIT: (Duration, Bytes) = (Duration::from_millis(150), Bytes::mib(2));
-/// A rate that falls under this share at once has done harm, so none is kept from before.
+/// A rate that falls under this share at once has done harm, and keeps no unused allowance.
 const CUT: f64 = 0.5;
 /// Overshoot is paid back up to this much, which is more than one fetch response. The rest is
 /// forgiven, but slowly: at once, any error in the model would feed on itself.

@@ -146,7 +146,7 @@ pub struct Headroom {
     pub latency: Option<Duration>,
     /// How fast the 1% budget of slow requests is being spent: 1 uses it exactly.
     pub burn: f64,
-    /// `None` until a copy has run for long enough to tell.
+    /// `None` until a copy is fast enough to tell.
     pub flat_out: Option<FlatOut>,
     pub allowance: Rate,
     /// The most that was carried for long enough, within the objective, to be left unattended.

@@ -27,6 +27,8 @@ const SLEW_UP: f64 = 0.5;
 const ONTO_SHARED: f64 = 0.5;
 /// The safe rate falls as about this power of its share of all bytes.
 const CROWDING: f64 = 2.0;
+/// A mirror that had less than this share of the rate leaves it to the copies when it has caught up.
+const SLIGHT: f64 = 0.1;
 /// A rate that falls to this share under harm, with no cut, has met a disk behind its cache.
 const COLLAPSE: f64 = 0.75;
 /// The allowance leads what is really delivered by at most this factor.
@@ -53,6 +55,8 @@ pub struct Allowance {
     regime: Option<Regime>,
     least: Rate,
     pressing: Rate,
+    /// What mirrors that were behind delivered at the last step.
+    mirrored: Option<Rate>,
     /// The present regime's. It outlasts the transfer.
     knee: Option<Knee>,
     memory: Memory,
@@ -70,6 +74,7 @@ impl Allowance {
             regime: None,
             least: LEAST,
             pressing: Rate::ZERO,
+            mirrored: None,
             knee: None,
             steps_over: 0.0,
             memory: Memory::default(),
@@ -93,12 +98,27 @@ impl Allowance {
         self.delivered.push_front(load.delivered);
         self.delivered.truncate(PROOF);
         self.stride.observe(strain, self.most_of_last(2));
-        let regime = Regime { shares_thread: load.shares_thread, ingest };
+        let Load { shares_thread, mirrored, .. } = load;
+        let regime = Regime { shares_thread, ingest, has_mirror: mirrored.is_some() };
         let before = *self.regime.get_or_insert(regime);
         if !before.is_like(regime, self.rate) {
             self.change_regime(before, regime);
         }
+        if let (Some(freed), None) = (std::mem::replace(&mut self.mirrored, mirrored), mirrored)
+            && shares_thread
+        {
+            self.withhold(freed);
+        }
         self.rate = self.rate.max(self.least);
+    }
+
+    /// What a mirror's small requests could use, a copy's large fetches have yet to earn.
+    fn withhold(&mut self, freed: Rate) {
+        if freed > self.rate * SLIGHT {
+            self.rate = self.in_use().saturating_sub(freed);
+            self.knee = Some(Knee::crowded(self.rate));
+            self.stride.change_thread();
+        }
     }
 
     /// Live bytes that arrive push background bytes out at once.
@@ -235,5 +255,35 @@ impl Allowance {
     /// The part of the allowance that matters: lowering the rest would change nothing.
     fn in_use(&self) -> Rate {
         self.rate.min(self.recent().max(self.mean_of_last(LULL)) * 1.05)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RATE: Rate = Rate::mb_per_second(6.0);
+    const LIVE: Rate = Rate::mb_per_second(0.4);
+
+    /// The rate after two steps, each of the mirrors' part of the traffic and the live bytes.
+    fn after(steps: [(Option<Rate>, Rate); 2]) -> Rate {
+        let mut allowance = Allowance::starting_at(RATE);
+        for (mirrored, ingest) in steps {
+            let load = Load { delivered: RATE, mirrored, shares_thread: true, ..Load::default() };
+            allowance.observe(load, ingest, Strain::default());
+        }
+        allowance.rate
+    }
+
+    #[test]
+    fn a_copy_on_a_shared_thread_does_not_inherit_a_mirrors_rate() {
+        assert_eq!(after([(Some(RATE * 0.75), LIVE), (None, LIVE)]), RATE * 0.25);
+        assert_eq!(after([(Some(RATE * 0.05), LIVE), (None, LIVE)]), RATE);
+    }
+
+    #[test]
+    fn a_mirror_makes_way_for_a_rise_in_live_bytes_that_is_noise_to_a_copy() {
+        assert!(after([(Some(RATE), LIVE), (Some(RATE), LIVE * 2.0)]) < RATE * 0.9);
+        assert_eq!(after([(None, LIVE), (None, LIVE * 2.0)]), RATE);
     }
 }

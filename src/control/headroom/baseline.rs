@@ -81,10 +81,24 @@ impl Baseline {
         stated: Option<Duration>,
         over: Duration,
     ) -> Option<f64> {
-        witnesses.burn(over, |lane| self.yardstick(lane, stated))
+        self.burn_within(1.0, witnesses, stated, over)
     }
 
-    /// `step` is the time since the last one.
+    /// The burn if only `share` of the room under the objective could be used.
+    pub fn burn_within(
+        &self,
+        share: f64,
+        witnesses: &Witnesses,
+        stated: Option<Duration>,
+        over: Duration,
+    ) -> Option<f64> {
+        witnesses.burn(over, |lane| {
+            let Yardstick { floor, limit } = self.yardstick(lane, stated);
+            Yardstick { floor, limit: floor + (limit - floor).mul_f64(share) }
+        })
+    }
+
+    /// `step` is the time since the governor's last step.
     pub fn strain(
         &self,
         witnesses: &Witnesses,

@@ -25,7 +25,7 @@ const BACK_TO_BACK: Duration = Duration::from_millis(10);
 const OVERDUE: Duration = Duration::from_millis(500);
 /// What a failed request is taken to feel like: the producer's default `request.timeout.ms`.
 const FAILURE: Duration = Duration::from_secs(30);
-/// Most shorter ones fall into the probe's pauses, or are lost in a busy broker's noise.
+/// Most shorter fetches fall into the probe's pauses, or are lost in a busy broker's noise.
 const LONG_FETCH: Duration = Duration::from_millis(20);
 pub const MEMORY: Duration = Duration::from_secs(20);
 /// A delay that uses a share x of the room under the objective counts as x to this power of a

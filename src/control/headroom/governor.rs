@@ -19,6 +19,9 @@ const STEP: Duration = Duration::from_millis(950);
 const SETPOINT: f64 = 0.6;
 /// A write waits for two followers, and if both copy, their misses add up.
 const CROWDED_SETPOINT: f64 = 0.4;
+/// The share of the room under the objective that a mirror may use. One that fills a link has a full
+/// buffer, and goes on for seconds after a cut.
+const MIRROR_ROOM: f64 = 0.8;
 /// A burn this high, for this long, is an emergency.
 const EMERGENCY: f64 = 8.0;
 const ALARM: Duration = Duration::from_millis(950);
@@ -59,6 +62,8 @@ pub enum Live {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Load {
     pub delivered: Rate,
+    /// The part that mirrors deliver, while one is catching up. Other instances' traffic counts too.
+    pub mirrored: Option<Rate>,
     /// What gates that bind are set to deliver. At a low rate, seconds pass between two fetches.
     pub pressing: Rate,
     /// An allowance under this would slow nothing further.
@@ -132,7 +137,9 @@ impl Governor {
             return Reason::Starting;
         }
         let emergency = self.in_emergency(now);
-        let spent = self.burn_since_cut(signals, elapsed).map(|burn| burn / self.setpoint(signals));
+        let room = load.mirrored.map_or(1.0, |_| MIRROR_ROOM);
+        let burn = self.baseline.burn_within(room, witnesses, *stated, self.settled(now, elapsed));
+        let spent = burn.map(|burn| burn / self.setpoint(signals));
         let strain = self.baseline.strain(witnesses, *stated, elapsed);
         let excused = self.seek_blame(signals, load);
         let since_cut = self.cut.map_or(Duration::MAX, |cut| now.since(cut));
@@ -190,7 +197,9 @@ impl Governor {
         let limit = EMERGENCY + 4.0 * self.baseline.foreign_burn();
         let burning = signals.load.is_some()
             && signals.live != Live::Absent
-            && self.burn_since_cut(signals, ALARM / 2).is_some_and(|burn| burn > limit);
+            && self
+                .burn(signals, self.settled(signals.now, ALARM / 2))
+                .is_some_and(|burn| burn > limit);
         self.alarmed = burning.then(|| self.alarmed.unwrap_or(signals.now));
     }
 
@@ -198,9 +207,9 @@ impl Governor {
         self.alarmed.is_some_and(|since| now.since(since) >= ALARM)
     }
 
-    fn burn_since_cut(&self, signals: &Signals, over: Duration) -> Option<f64> {
-        let over = self.cut.map_or(over, |cut| over.min(signals.now.since(cut + SETTLING)));
-        self.burn(signals, over)
+    /// The part of the last `span` that shows what the last cut did.
+    fn settled(&self, now: Moment, span: Duration) -> Duration {
+        self.cut.map_or(span, |cut| span.min(now.since(cut + SETTLING)))
     }
 
     fn burn(&self, signals: &Signals, over: Duration) -> Option<f64> {

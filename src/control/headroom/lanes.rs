@@ -16,6 +16,14 @@ use crate::{
 /// The share of requests that a p99 objective lets be slow.
 const BUDGET: f64 = 0.01;
 
+/// Where a cluster's background traffic goes.
+#[derive(Debug, Default)]
+pub struct Inflow {
+    pub receiving: BTreeSet<BrokerId>,
+    /// The lanes whose follower also takes a copy from their leader.
+    pub copying: BTreeSet<Lane>,
+}
+
 /// One broker's lanes at one moment.
 pub struct Witnesses<'a> {
     now: Moment,
@@ -27,25 +35,28 @@ pub struct Witnesses<'a> {
 impl<'a> Witnesses<'a> {
     /// A request counts against its leader and its follower. But where the other end is taking in
     /// background traffic, that is the likelier cause, so such lanes count only for want of others.
+    /// A lane that a copy runs along always counts against its follower: no other shows a shared thread.
     pub fn of(
         broker: BrokerId,
         now: Moment,
         touching: &[(Lane, &'a Felt)],
-        receiving: &BTreeSet<BrokerId>,
+        Inflow { receiving, copying }: &Inflow,
     ) -> Self {
         let suspect =
             |lane: Lane| lane.brokers().any(|end| end != broker && receiving.contains(&end));
         let clearest = |lanes: Vec<(Lane, &'a Felt)>| {
             lanes.into_iter().min_set_by_key(|&(lane, _)| suspect(lane))
         };
-        let (led, followed): (Vec<_>, _) =
+        let (led, followed): (Vec<(Lane, &Felt)>, _) =
             touching.iter().partition(|(lane, _)| lane.leader == broker);
         let mut lanes = clearest(led);
         let in_doubt = !receiving.contains(&broker)
             && !lanes.is_empty()
             && lanes.iter().all(|&(lane, _)| suspect(lane));
         if receiving.contains(&broker) || lanes.is_empty() {
-            lanes.extend(clearest(followed));
+            let copied = followed.iter().filter(|(lane, _)| copying.contains(lane));
+            let both = copied.copied().chain(clearest(followed.clone()));
+            lanes.extend(both.unique_by(|&(lane, _)| lane));
         }
         Self { now, lanes, in_doubt }
     }

@@ -25,7 +25,7 @@ use self::{
     felt::Felt,
     governor::{Governor, Live, STALE, Signals},
     guards::Guards,
-    lanes::Witnesses,
+    lanes::{Inflow, Witnesses},
 };
 use super::lag::LagWatch;
 use crate::{
@@ -56,12 +56,13 @@ impl ClusterHeadroom {
         now: Moment,
         cluster: &ClusterObservation,
         loads: &BTreeMap<BrokerId, Load>,
+        copying: BTreeSet<Lane>,
         policy: &Policy,
     ) -> BTreeMap<BrokerId, Headroom> {
         self.record_probes(now, cluster);
         let mut brakes = self.brakes(now, cluster, !loads.is_empty());
-        let receiving: BTreeSet<_> =
-            loads.iter().filter(|(_, load)| load.inbound).map(|(&broker, _)| broker).collect();
+        let receiving = loads.iter().filter(|(_, load)| load.inbound).map(|(&broker, _)| broker);
+        let inflow = Inflow { receiving: receiving.collect(), copying };
         let touching = (self.lanes.iter())
             .flat_map(|(&lane, felt)| lane.brokers().map(move |broker| (broker, (lane, felt))))
             .into_group_map();
@@ -75,7 +76,7 @@ impl ClusterHeadroom {
             let signals = Signals {
                 now,
                 stated: policy.latency,
-                witnesses: Witnesses::of(broker, now, lanes, &receiving),
+                witnesses: Witnesses::of(broker, now, lanes, &inflow),
                 live: match liveness(now, cluster, broker) {
                     Live::Present if left_to_guards => Live::Absent,
                     live => live,

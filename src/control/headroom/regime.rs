@@ -14,6 +14,8 @@ pub struct Regime {
     pub shares_thread: bool,
     /// Live bytes.
     pub ingest: Rate,
+    /// Whether a mirror is catching up. It takes seconds to slow down, so it has to be told early.
+    pub has_mirror: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -26,7 +28,8 @@ impl Regime {
 
     /// Whether the difference in live bytes is only noise, beside a copy at `rate`.
     pub fn has_load_like(self, other: Self, rate: Rate) -> bool {
-        self.ingest.distance(other.ingest) <= self.ingest * 0.2 + rate * 0.1
+        let noise = self.ingest * 0.2 + rate * if other.has_mirror { 0.02 } else { 0.1 };
+        self.ingest.distance(other.ingest) <= noise
     }
 }
 

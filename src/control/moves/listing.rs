@@ -14,7 +14,7 @@ use crate::{
     units::{Bytes, Rate},
 };
 
-/// A replica is let go this long, plus one fetch or two, before it would catch up.
+/// A replica is let go this long, plus one fetch or two, before it would catch up at [`BRISK`] or less.
 const LEAD: (Duration, Bytes) = (Duration::from_millis(500), Bytes::mib(2));
 /// A faster copy's gate opens several times a second, so it could not keep a replica out for long.
 /// Live traffic would feel a longer stretch more.

@@ -17,7 +17,11 @@ mod traffic;
 mod transfer;
 mod window;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use self::{
     adoption::Evidence, arrivals::Arrivals, earlier::StandingRates, fetchers::Destinations,
@@ -32,7 +36,7 @@ use super::{
     plans::Room,
 };
 use crate::{
-    model::{BrokerId, ClusterId, ClusterObservation, Policy, Scope, Topic, Topology},
+    model::{BrokerId, ClusterId, ClusterObservation, Lane, Policy, Scope, Topic, Topology},
     state::{View, claims::LimitClaim},
     units::{Moment, Rate},
 };
@@ -65,6 +69,16 @@ pub struct Workload {
     moves: Vec<Move>,
     traffic: BTreeMap<BrokerId, Traffic>,
     pub loads: BTreeMap<BrokerId, Load>,
+}
+
+impl Workload {
+    /// The lanes that copies are running along.
+    pub fn lanes(&self) -> BTreeSet<Lane> {
+        let lanes = self.traffic.iter().flat_map(|(&to, traffic)| {
+            traffic.sources.keys().map(move |&leader| Lane { leader, follower: Some(to) })
+        });
+        lanes.collect()
+    }
 }
 
 impl Moves {
@@ -158,6 +172,7 @@ impl Moves {
         let in_force = station.adoption.as_ref().and_then(|adoption| adoption.in_force);
         let own = traffic.unwindowed == 0 && traffic.parked == 0;
         Load {
+            mirrored: None,
             delivered: station.delivered(TICK).max(charged),
             pressing,
             shares_thread: traffic.shares_thread,

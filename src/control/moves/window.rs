@@ -111,3 +111,46 @@ impl Window {
         *self = Self { size, since: now, trial: None, rest_until: now + PATIENCE, ..*self };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Range;
+
+    use super::*;
+
+    /// A copy that gets half of its rate, for so many seconds.
+    fn starve(window: &mut Window, seconds: Range<u64>, flat_out: f64, shares_thread: bool) {
+        for second in seconds {
+            let usage = Usage {
+                copying: window.size,
+                shares_thread,
+                allowed: Rate::mb_per_second(100.0),
+                delivered: Rate::mb_per_second(50.0),
+                burn: 0.0,
+                flat_out: Some(FlatOut(flat_out)),
+                steady: true,
+            };
+            window.adjust(Moment(Duration::from_secs(second)), &usage);
+        }
+    }
+
+    fn size_after(seconds: u64, flat_out: f64) -> usize {
+        let mut window = Window::new(Moment::default());
+        starve(&mut window, 0..seconds, flat_out, false);
+        window.size
+    }
+
+    #[test]
+    fn it_widens_soon_if_roomy_late_if_bearable_and_else_never() {
+        assert_eq!([0.1, 0.4, 0.5].map(|flat_out| size_after(5, flat_out)), [2, 1, 1]);
+        assert_eq!([0.1, 0.4, 0.5].map(|flat_out| size_after(17, flat_out)), [2, 2, 1]);
+    }
+
+    #[test]
+    fn it_starts_again_at_one_behind_live_partitions() {
+        let mut window = Window::new(Moment::default());
+        starve(&mut window, 0..5, 0.1, false);
+        starve(&mut window, 5..6, 0.1, true);
+        assert_eq!(window.size, 1);
+    }
+}

@@ -47,6 +47,7 @@ catalogue!(
     slow_disk,
     uneven,
     side_by_side,
+    swap,
     long_move,
     overnight
 );
@@ -197,6 +198,19 @@ pub fn side_by_side(seed: u64) -> World {
     let live = home.add_producer("live", &partitions, RECORD, Pace::OpenLoop(1000.0));
     let cargo = home.add_partitions("cargo", Bytes::mb(5000), (1..=4).map(|from| brokers([from])));
     let plan = cargo.into_iter().zip((5..=8).map(|to| brokers([to]))).collect();
+    let mut world = World::new(home, live);
+    world.at(START, move |world| world.submit(&plan, Duration::ZERO));
+    world
+}
+
+/// Two brokers each take a copy from the other, behind live partitions. A third is at rest.
+pub fn swap(seed: u64) -> World {
+    let mut home = Cluster::new("home", seed, [GIGABIT; 3]);
+    let placements = [[1, 2], [2, 1], [1, 3], [3, 1], [2, 3], [3, 2]].map(brokers);
+    let partitions = home.add_partitions("live", Bytes::ZERO, placements);
+    let live = home.add_producer("live", &partitions, RECORD, Pace::OpenLoop(1000.0));
+    let cargo = home.add_partitions("cargo", Bytes::mb(3000), [[1], [2]].map(brokers));
+    let plan = cargo.into_iter().zip([[2], [1]].map(brokers)).collect();
     let mut world = World::new(home, live);
     world.at(START, move |world| world.submit(&plan, Duration::ZERO));
     world

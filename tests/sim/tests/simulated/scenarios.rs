@@ -234,6 +234,11 @@ fn copies_to_several_brokers_share_the_budget_of_a_producer_that_waits_for_them_
 }
 
 #[test]
+fn brokers_that_copy_from_each_other_do_not_each_blame_the_other() {
+    assert_safe_and_faster_than(&governed(scenarios::swap), mb(30.0));
+}
+
+#[test]
 fn a_long_move_leaves_its_rates_alone_at_most_ticks() {
     let world = governed(scenarios::long_move);
     assert_safe_and_faster_than(&world, mb(38.0));
