@@ -78,8 +78,8 @@ impl Course {
             Self {
                 name: "together".into(),
                 peak: None,
-                cargo: Cargo { routes: vec![[1, 3], [2, 3]], ..Cargo::of(2, Bytes::mb(30)) },
-                backlog: Bytes::mb(60),
+                cargo: Cargo { routes: vec![[1, 3], [2, 3]], ..Cargo::of(2, Bytes::mb(80)) },
+                backlog: Bytes::mb(160),
                 // One fetch of a move takes 140 ms on these links, and its floor is one a second.
                 objective: SECOND * 2 / 5,
                 ..mirror.clone()

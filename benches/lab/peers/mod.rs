@@ -43,20 +43,20 @@ pub struct Options {
     simulated: bool,
     #[arg(long, default_value_t = 3)]
     runs: usize,
-    #[arg(long, value_enum, default_value_t = Field::All)]
-    field: Field,
+    /// Who runs beside flyball. With no value, nobody does.
+    #[arg(long, num_args = 0.., value_delimiter = ',', default_value = "fixed,throttle,unlimited,laws")]
+    against: Vec<Field>,
 }
 
-/// Who runs. Each includes those before it.
-#[derive(Clone, Copy, PartialEq, PartialOrd, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Field {
-    Flyball,
     /// The best safe fixed pair of rate and batch size, or the best safe quota.
-    Best,
-    /// No limit, and the best safe `--throttle`.
-    Stock,
+    Fixed,
+    /// The best safe `--throttle`.
+    Throttle,
+    Unlimited,
     /// The laws of other tools.
-    All,
+    Laws,
 }
 
 pub fn run(options: &Options) {

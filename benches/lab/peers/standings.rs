@@ -38,7 +38,7 @@ impl Standings {
         Self { course: course.clone(), entries: [flyball].into_iter().chain(rivals).collect() }
     }
 
-    /// The sweeps begin where the aims for a flyball of this `speed` would put them.
+    /// flyball's `speed` tells the sweeps where to begin.
     fn rivals(
         course: &Course,
         speed: Rate,
@@ -50,20 +50,19 @@ impl Standings {
         let mut entries = Vec::new();
         let (moves, mirrors) = (!course.cargo.routes.is_empty(), course.has_mirror());
         let (mut sweep, mut rivals) = (Sweep { course, venue, tell: &tell }, Vec::new());
-        if options.field >= Field::Best && moves != mirrors {
+        let runs = |field| options.against.contains(&field);
+        if runs(Field::Fixed) && moves != mirrors {
             rivals.extend(if moves {
                 sweep.best_pair(guess)
             } else {
                 sweep.best_rate(guess, Rival::Quota)
             });
         }
-        if options.field >= Field::Stock {
-            if !mirrors {
-                rivals.extend(sweep.best_rate(guess / 5.0, |rate| Rival::Stock(Some(rate))));
-            }
-            rivals.push(Rival::Stock(None));
+        if runs(Field::Throttle) && !mirrors {
+            rivals.extend(sweep.best_rate(guess / 1.5, |rate| Rival::Stock(Some(rate))));
         }
-        rivals.extend(TOOLS.into_iter().filter(|_| options.field == Field::All && !mirrors));
+        rivals.extend(runs(Field::Unlimited).then_some(Rival::Stock(None)));
+        rivals.extend(TOOLS.into_iter().filter(|_| runs(Field::Laws) && !mirrors));
         for rival in rivals {
             let mut entry = Entry::run(course, rival, venue, options);
             for _ in 0..SECOND_CHANCES {
