@@ -134,7 +134,8 @@ impl Allowance {
             self.delivered.clear();
             self.stride.change_thread();
         } else if after.shares_thread == before.shares_thread && after.ingest > before.ingest {
-            let used = self.in_use();
+            // A transfer that has stalled would otherwise be left with nothing.
+            let used = self.in_use().max(self.rate.min(CONSERVATIVE));
             let room = (used + before.ingest) / (used + after.ingest);
             self.rate = used * room.powf(CROWDING).max(0.5);
             self.knee.get_or_insert(Knee::crowded(self.rate));
@@ -279,6 +280,16 @@ mod tests {
     fn a_copy_on_a_shared_thread_does_not_inherit_a_mirrors_rate() {
         assert_eq!(after([(Some(RATE * 0.75), LIVE), (None, LIVE)]), RATE * 0.25);
         assert_eq!(after([(Some(RATE * 0.05), LIVE), (None, LIVE)]), RATE);
+    }
+
+    #[test]
+    fn live_bytes_that_rise_while_a_mirror_is_stalled_leave_it_a_rate_to_start_from() {
+        let mut allowance = Allowance::starting_at(RATE);
+        let load = Load { mirrored: Some(Rate::ZERO), ..Load::default() };
+        for ingest in [LIVE, LIVE * 2.0] {
+            allowance.observe(load, ingest, Strain::default());
+        }
+        assert!((CONSERVATIVE / 2.0..CONSERVATIVE).contains(&allowance.rate), "{}", allowance.rate);
     }
 
     #[test]
