@@ -129,7 +129,7 @@ impl Actuator {
                         Vec::from_iter(claims.err().map(|fault| fault.to_string()))
                     }
                 };
-                if self.ledger.is_stepping() {
+                if self.ledger.recent.is_stepping() {
                     patrol = Instant::now() + PATROL / 5;
                 }
                 let troubles = troubles.into_iter().chain(self.journal_trouble.clone());

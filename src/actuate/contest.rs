@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
-    model::{ClusterId, FETCHER_THREADS, ReplicaList, Settings, Side, Write},
+    model::{ClusterId, ReplicaList, Settings, Side, Write},
     state::claims::is_signed,
     units::Moment,
 };
@@ -45,14 +45,14 @@ impl Contest {
 
     /// Whether `write` may replace `found` now. Letting a replica off a leader list never waits.
     pub fn allows(&self, now: Moment, cluster: &ClusterId, write: &Write, found: &Write) -> bool {
-        let history = self.written.get(&(cluster.clone(), name(write)));
+        let history = self.written.get(&(cluster.clone(), write.setting()));
         let fought = history.is_some_and(|it| it.mends >= FIGHT && it.was_undone(found));
         !fought || now >= self.next_mend || unlists_a_leader(write, found)
     }
 
     pub fn wrote(&mut self, now: Moment, cluster: &ClusterId, write: &Write, replaced: &Write) {
         let new = || History { last: replaced.clone(), mends: 0, mended: now };
-        let history = self.written.entry((cluster.clone(), name(write))).or_insert_with(new);
+        let history = self.written.entry((cluster.clone(), write.setting())).or_insert_with(new);
         if history.was_undone(replaced) {
             (history.mends, history.mended) = (history.mends + 1, now);
             if history.mends >= FIGHT && now >= self.next_mend {
@@ -75,14 +75,6 @@ impl History {
     /// A signed value is one of flyball's earlier ones, shown by a broker that lags.
     fn was_undone(&self, found: &Write) -> bool {
         *found != self.last && !matches!(found, Write::Limit(_, Some(value)) if is_signed(*value))
-    }
-}
-
-fn name(write: &Write) -> String {
-    match write {
-        Write::Limit(limit, _) => limit.to_string(),
-        Write::List(topic, side, _) => format!("{side} of topic {topic}"),
-        Write::Fetchers(broker, _) => format!("{FETCHER_THREADS} on broker {broker}"),
     }
 }
 

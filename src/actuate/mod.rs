@@ -4,6 +4,7 @@ mod actuator;
 mod connect;
 mod contest;
 mod orders;
+mod recent;
 mod reconcile;
 mod settings;
 

@@ -4,9 +4,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use futures_util::future::join_all;
 use itertools::Itertools;
-use tokio::time::Instant;
 
-use super::{Claims, contest::Contest};
+use super::{Claims, contest::Contest, recent::Recent};
 use crate::{
     clock,
     kafka::{self, Client},
@@ -17,22 +16,11 @@ pub type Clients = BTreeMap<ClusterId, Client>;
 
 /// A broker that is slower than this does not hold up the others' settings.
 const TIMEOUT: Duration = Duration::from_secs(1);
-/// How long a broker may go on showing the value from before a write.
-const PROPAGATION: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub struct Ledger {
-    recent: Vec<Written>,
+    pub recent: Recent,
     pub contest: Contest,
-}
-
-#[derive(Debug)]
-struct Written {
-    at: Instant,
-    cluster: ClusterId,
-    write: Write,
-    /// The write that would undo it.
-    replaced: Write,
 }
 
 impl Ledger {
@@ -57,16 +45,12 @@ impl Ledger {
             (id.clone(), read)
         });
         let (mut found, mut errors) = (BTreeMap::new(), Vec::new());
-        self.recent.retain(|written| written.at.elapsed() < PROPAGATION);
-        for (id, mut read) in join_all(reads).await {
-            for Written { write, replaced, .. } in self.recent.iter().filter(|w| w.cluster == id) {
-                if read.found.undo(write).as_ref() == Some(replaced) {
-                    read.found.apply(write.clone());
-                }
-            }
+        self.recent.expire(clock::now(), desired);
+        for (id, read) in join_all(reads).await {
             found.insert(id, read.found);
             errors.extend(read.errors);
         }
+        self.recent.correct(&mut found);
         self.contest.review(clock::now(), &found);
         (found, errors)
     }
@@ -81,12 +65,6 @@ impl Ledger {
         writes.retain(|(id, write)| {
             found[id].undo(write).is_none_or(|found| self.contest.allows(now, id, write, &found))
         });
-    }
-
-    /// Whether fetcher threads are on their way, so that the next step should not wait for long.
-    pub fn is_stepping(&self) -> bool {
-        let is_step = |written: &Written| matches!(written.write, Write::Fetchers(..));
-        self.recent.iter().any(|written| is_step(written) && written.at.elapsed() < PROPAGATION)
     }
 
     /// Returns the errors of the writes that failed, or may have.
@@ -108,8 +86,7 @@ impl Ledger {
                     (Ok(()), None) => {}
                     (Ok(()), Some(replaced)) => {
                         self.contest.wrote(clock::now(), &cluster, &write, &replaced);
-                        let (at, cluster) = (Instant::now(), cluster.clone());
-                        self.recent.push(Written { at, cluster, write, replaced });
+                        self.recent.wrote(clock::now(), &cluster, write, replaced);
                     }
                 }
             }

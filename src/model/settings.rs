@@ -11,7 +11,7 @@ use derive_more::Display;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{BrokerId, Fetchers, Topic};
+use super::{BrokerId, FETCHER_THREADS, Fetchers, Topic};
 
 /// One of a broker's three replication quotas. Displays as its config key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Serialize, Deserialize)]
@@ -177,4 +177,15 @@ pub enum Write {
     Limit(Limit, Option<u64>),
     List(Topic, Side, Option<ReplicaList>),
     Fetchers(BrokerId, Option<u32>),
+}
+
+impl Write {
+    /// The setting that it changes, in words.
+    pub fn setting(&self) -> String {
+        match self {
+            Self::Limit(limit, _) => limit.to_string(),
+            Self::List(topic, side, _) => format!("{side} of topic {topic}"),
+            Self::Fetchers(broker, _) => format!("{FETCHER_THREADS} on broker {broker}"),
+        }
+    }
 }

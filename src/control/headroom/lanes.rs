@@ -17,7 +17,7 @@ use crate::{
 const BUDGET: f64 = 0.01;
 
 /// Where a cluster's background traffic goes.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Inflow {
     pub receiving: BTreeSet<BrokerId>,
     /// The lanes whose follower also takes a copy from their leader.
